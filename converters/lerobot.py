@@ -1,0 +1,216 @@
+"""LeRobot v3.0 and v2.1 datasets as a source, for upgrading, merging, selecting and relabelling."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fr3ds import names
+from fr3ds.dataset import layout
+from fr3ds.dataset.data_file import DataFile, data_file
+from fr3ds.dataset.info import Feature, Info, is_dataset
+from fr3ds.dataset.motion import load_motion, motion_keys
+from fr3ds.dataset.read import Dataset, Entry, episode_arrays
+from fr3ds.dataset.video_index import decode_frames, index_video
+from fr3ds.episode import Array, Camera, Episode, ImageFormat, LeftOut, Signal, Window, one_task
+from fr3ds.errors import DataError, reading
+from fr3ds.signals.convention import ActionStudy, most_common, study_action
+from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
+
+_OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "fr3ds", "meta"}
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What all episodes of one dataset have in common."""
+
+    info: Info
+    roles: Mapping[str, str]  # the dataset's key -> the usual one
+    drives: Mapping[str, Mapping[int, int]]
+    declaration: Mapping[str, Any]  # without its episodes
+    left_out: tuple[LeftOut, ...]
+
+
+@dataclass(frozen=True)
+class _Detail:
+    shared: _Shared
+    entry: Entry
+    tasks: Mapping[int, str]
+    action: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+
+
+def list_episodes(path: Path) -> Iterator[Listing]:
+    dataset = Dataset(path)
+    info, keys = dataset.info, motion_keys(dataset)
+    declaration = dict(dataset.declaration)
+    provenance = declaration.pop("episodes", [])
+    if len(provenance) != len(dataset.entries):  # another tool has edited the dataset since
+        provenance = [{}] * len(dataset.entries)
+    motion, _ = load_motion(dataset)
+    studies: dict[str, ActionStudy] = {}
+    measured: dict[int, str] = {}
+    if motion is not None:
+        targets = {names.ACTION: motion.action, names.COMMAND: motion.command}
+        studies = {role: study_action(motion, columns) for role, columns in targets.items() if columns}
+        if names.ACTION in studies:
+            measured = dict(zip(motion.episodes, studies[names.ACTION].by_episode, strict=True))
+    drives = {role: {pair.action: pair.state for pair in study.arm} for role, study in studies.items()}
+    shared = _Shared(info, {key: role for role, key in keys.items()}, drives, declaration, _left_out(dataset))
+    declared = declaration.get("action", {})
+    usual = most_common(list(measured.values())) or declared.get("convention") or "other"
+    state = info.features[keys[names.STATE]] if names.STATE in keys else None
+    stamp = file_stamp(*(file for file in (path / "meta").rglob("*") if file.is_file()))
+
+    def outline(entry: Entry, origin: Mapping[str, Any]) -> Outline:
+        action = _action_declaration(measured.get(entry.index) or usual, declared) if names.ACTION in keys else {}
+        convention = action.get("convention", "none")
+        files = [file for file in (entry.data, *(w.path for w in entry.videos.values() if w)) if file]
+        return Outline(
+            frames=entry.length,
+            rate=info.fps,
+            state_names=(state.names or ("unnamed",) * state.shape[0]) if state else (),
+            cameras={key: _format(feature) for key, feature in info.features.items() if feature.visual},
+            stamp=stamp + file_stamp(*filter(Path.exists, files)),
+            commanded="arm" if drives.get(names.COMMAND) or convention == "command" else "nothing",
+            convention=convention,
+            detail=_Detail(shared, entry, dataset.tasks, action, origin),
+        )
+
+    for entry, origin in zip(dataset.entries, provenance, strict=True):
+        yield listed(path, f"episode {entry.index}", partial(outline, entry, origin))
+
+
+def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
+    shared, entry, info = detail.shared, detail.entry, detail.shared.info
+    carried = [key for key, f in info.features.items() if _is_carried(f) and key not in layout.INDEX_COLUMNS]
+    arrays = episode_arrays(info, entry, [*carried, "timestamp", "task_index"])
+    times = arrays["timestamp"].astype(np.float64)
+    signals = {shared.roles.get(key, key): _signal(shared, info.features[key], arrays[key]) for key in carried}
+    episode = Episode(
+        fps=info.fps,
+        signals=signals,
+        tasks=_tasks(arrays["task_index"][:, 0], detail),
+        cameras={
+            key: _camera(feature, entry, info.fps, times[:, 0])
+            for key, feature in info.features.items()
+            if feature.visual
+        },
+        robot=info.raw.get("robot_type"),
+        declared={key: shared.declaration[key] for key in ("action_ee", "licence") if key in shared.declaration}
+        | ({"action": detail.action} if detail.action else {}),
+        provenance=detail.provenance,
+        left_out=shared.left_out,
+    )
+    grid = np.arange(len(times)) / info.fps
+    if not np.allclose(times[:, 0], grid, rtol=1e-6, atol=layout.TOLERANCE_S) and np.isfinite(times).all():
+        episode = replace(episode, signals={names.SOURCE_TIME: Signal(times, units=("s",)), **signals})
+        episode = episode.noting("timestamps were not frame / fps, and now are; source_time keeps a recorder's clock")
+    return [episode]
+
+
+def _action_declaration(measured: str, declared: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The dataset's own declaration, unless its numbers contradict it."""
+    return declared if declared.get("convention") == measured else {"convention": measured}
+
+
+def _is_carried(feature: Feature) -> bool:
+    return feature.numeric or (feature.dtype == "string" and feature.shape == (1,))
+
+
+def _left_out(dataset: Dataset) -> tuple[LeftOut, ...]:
+    features = [f for f in dataset.info.features.values() if not f.visual and not _is_carried(f)]
+    files = sorted([*dataset.root.iterdir(), *(dataset.root / "meta").iterdir()])
+    extra = [path for path in files if path.stem not in _OWN_FILES and not path.name.startswith(".")]
+    return (
+        *(LeftOut(f.key, f"features of dtype {f.dtype} are not carried over") for f in features),
+        *(LeftOut(str(path.relative_to(dataset.root)), "not part of the LeRobot format") for path in extra),
+    )
+
+
+def _format(feature: Feature) -> ImageFormat:
+    if feature.dtype == "image":
+        return ImageFormat(*feature.image_size, feature.depth)
+    codec, pix_fmt = feature.info.get("video.codec"), feature.info.get("video.pix_fmt")
+    return ImageFormat(*feature.image_size, feature.depth, codec, pix_fmt)
+
+
+def _signal(shared: _Shared, feature: Feature, values: Array) -> Signal:
+    role = shared.roles.get(feature.key, feature.key)
+    declared = shared.declaration.get("features", {}).get(feature.key, {})
+    measured = role.startswith("observation.") and role != names.COMMAND
+    return Signal(
+        values.astype(feature.dtype if feature.numeric else object),
+        feature.names,
+        tuple(declared["units"]) if declared.get("units") else None,
+        "pose" if feature.names == names.POSE_COLUMNS and measured else "smooth" if measured else "held",
+        declared.get("frame"),
+        shared.drives.get(role, {}),
+        feature.key,
+    )
+
+
+def _tasks(task_indices: Array, detail: _Detail) -> Array:
+    used, positions = np.unique(task_indices, return_inverse=True)
+    if all(number in detail.tasks for number in used.tolist()):
+        return np.array([detail.tasks[number] for number in used.tolist()], dtype=object)[positions]
+    if len(detail.entry.tasks) == 1:
+        return one_task(detail.entry.tasks[0], len(task_indices))
+    raise DataError(f"task_index {used.max()} is not in the table of tasks")
+
+
+def _camera(feature: Feature, entry: Entry, fps: float, times: Array) -> Camera:
+    if feature.dtype == "image":
+        assert entry.data is not None  # its rows were read
+        rows = data_file(entry.data).rows_of(entry.index)
+        return Camera(_format(feature), partial(_embedded_images, entry.data, feature), np.array(rows))
+    window = entry.videos[feature.key]
+
+    def frames() -> Array:
+        if window is None:
+            raise DataError(f"the episode table does not say where the video of {feature.key} is")
+        index = index_video(window.path)
+        if (index.height, index.width) != feature.image_size:
+            raise DataError(f"{window.path} is {index.width}x{index.height}, unlike {feature.key} in {layout.INFO}")
+        numbers, distances = window.locate(index, times)
+        if not (distances.max() <= layout.TOLERANCE_S and (np.diff(numbers) > 0).all()):
+            # The timestamps are a recorder's own, and the video has one frame for each row.
+            numbers, distances = window.locate(index, np.arange(len(times)) / fps)
+        if (missing := np.flatnonzero(distances > 0.5 / fps)).size:
+            raise DataError(f"{window.path} has no image for frame {missing[0]} of the episode")
+        return numbers
+
+    try:
+        numbers = frames()
+    except DataError as error:  # it matters only if this camera is asked for
+        return Camera(_format(feature), partial(_fail, error), np.arange(len(times)))
+    assert window is not None
+    return Camera(_format(feature), partial(decode_frames, window.path, feature.depth), numbers, video=window.path)
+
+
+def _fail(error: DataError, frames: Array, window: Window) -> Iterator[Array]:
+    raise DataError(f"{error} (--no-video converts the rest)")
+
+
+def _embedded_images(path: Path, feature: Feature, rows: Array, window: Window) -> Iterator[Array]:
+    """A `Camera.read` for PNG, JPEG or TIFF images in a parquet column."""
+    file = DataFile(path)
+    for row in rows.tolist():
+        with reading(f"{feature.key} in row {row} of {path}"):
+            content = file.table(range(row, row + 1), [feature.key])[0][0].as_py()["bytes"]
+            flags = cv2.IMREAD_UNCHANGED if feature.depth else cv2.IMREAD_COLOR
+            image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+            if image is None or image.shape[:2] != feature.image_size:
+                raise ValueError(f"it is not an image of the size in {layout.INFO}")
+            if not feature.depth:
+                image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+            elif image.dtype.kind == "f":  # metres
+                image = np.rint(np.nan_to_num(image) * 1000).clip(0, 2**16 - 1)
+            yield window.cut(image.astype(np.uint16 if feature.depth else np.uint8, copy=False))
+
+
+CONVERTER = Converter("lerobot", "LeRobot v3.0 or v2.1 dataset", is_dataset, list_episodes, load)

@@ -1,0 +1,42 @@
+"""The `fr3ds` program."""
+
+import os
+from typing import Annotated
+
+import typer
+
+import fr3ds
+from fr3ds.cli import convert, demo, simulate, validate
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, convert.convert, validate.validate, simulate.simulate_chunks):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"fr3ds {fr3ds.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Convert robot demonstration logs to LeRobot datasets, check them, and predict a policy's stutter.
+
+    Exit status: 0 fine, 1 the data failed, 2 the command could not run.
+
+    Example: fr3ds demo
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; its threads only spin
+    app(prog_name="fr3ds")

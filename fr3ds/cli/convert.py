@@ -1,0 +1,141 @@
+"""The options and output of `fr3ds convert`."""
+
+import re
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+import fr3ds
+from fr3ds.cli.output import Json, list_left_out, run_command, say, table
+from fr3ds.dataset.layout import FileSizes
+from fr3ds.wording import count, some
+
+if TYPE_CHECKING:
+    from fr3ds.pipeline.run import Conversion
+
+ACTION_MEANINGS = {
+    "command": "the leader's command",
+    "achieved": "the next state",
+    "other": "kept as it is; it is not a position target",
+}
+MAX_EPISODE_NUMBER = 10_000_000
+
+
+def _option(text: str, metavar: str, *flags: str) -> Any:
+    return Option(*flags, help=text, metavar=metavar, show_default=False)
+
+
+def convert(
+    sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or LeRobot datasets.")],
+    output: Annotated[Path, _option("The dataset's folder.", "DIR", "--output", "-o")],
+    source_format: Annotated[
+        str | None, _option("Read only this format: hdf5, gello or lerobot.", "FORMAT", "--from")
+    ] = None,
+    action: Annotated[
+        str,
+        _option(
+            "auto (default): the leader's command where recorded, else the next state. Or command, or achieved.", "KIND"
+        ),
+    ] = "auto",
+    fps: Annotated[float | None, _option("Resample to this rate. Default: the recorded one.", "HZ")] = None,
+    task: Annotated[str | None, _option("The task text of every episode.", "TEXT")] = None,
+    episodes: Annotated[str | None, _option("Only these, counted from 0 across the sources: 0-9,12.", "LIST")] = None,
+    drop_episodes: Annotated[str | None, _option("All but these.", "LIST")] = None,
+    include_failed: Annotated[
+        bool | None,
+        _option(
+            "Episodes marked as failed. Default: task files keep them, scene files do not.",
+            "",
+            "--include-failed/--exclude-failed",
+        ),
+    ] = None,
+    cameras: Annotated[
+        list[str] | None, _option("Only these: agent,wrist. Default: those that all episodes have.", "LIST")
+    ] = None,
+    no_video: Annotated[bool, Option("--no-video", help="Leave out every camera.")] = False,
+    depth: Annotated[bool, Option("--depth", help="Write depth images too.")] = False,
+    image_size: Annotated[
+        int | None, _option("Crop to a square and resize to N x N. Default: as recorded.", "N")
+    ] = None,
+    codec: Annotated[
+        str | None, _option("h264 (default) or av1. Without it, existing video is copied.", "NAME")
+    ] = None,
+    ee_scale: Annotated[float | None, _option("Metres that are 1 in action_ee. Default: 0.1.", "M")] = None,
+    ee_rot_scale: Annotated[float | None, _option("Radians that are 1 in action_ee. Default: 0.5.", "RAD")] = None,
+    ee_frame: Annotated[str | None, _option("The frame of action_ee: ee (default) or base.", "FRAME")] = None,
+    ee_clip: Annotated[bool, Option("--ee-clip", help="Clip action_ee to -1..1.")] = False,
+    urdf: Annotated[Path | None, _option("The robot's model, for action_ee. A Franka needs none.", "FILE")] = None,
+    ee_link: Annotated[str | None, _option("The URDF's tool link. Default: the end of the arm.", "NAME")] = None,
+    data_file_mb: Annotated[
+        float, Option(help="Start a new data file at this size.", metavar="MB")
+    ] = FileSizes.data_mb,
+    video_file_mb: Annotated[
+        float, Option(help="Start a new video file at this size.", metavar="MB")
+    ] = FileSizes.video_mb,
+    files_per_chunk: Annotated[
+        int, Option(help="Files in each chunk folder.", metavar="N")
+    ] = FileSizes.files_per_chunk,
+    workers: Annotated[int | None, _option("Cores to use. Default: all.", "N")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the dataset at the output.")] = False,
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad episodes, and list them.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be written.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Convert logs into a LeRobot v3.0 dataset.
+
+    The output appears whole or not at all. After an interruption, the same command resumes.
+
+    Example: fr3ds convert logs/ -o dataset --image-size 224
+    """
+    options = dict(locals())
+    del options["as_json"], options["no_video"]
+    options |= {
+        "episodes": _numbers(episodes),
+        "drop_episodes": _numbers(drop_episodes),
+        "cameras": [name.strip() for names in cameras for name in names.split(",") if name.strip()]
+        if cameras
+        else None,
+        "video": not no_video,
+    }
+    run_command(lambda: fr3ds.convert(**options, progress=True), show, as_json, "Run the same command to resume.")
+
+
+def _numbers(text: str | None) -> set[int] | None:
+    if text is None:
+        return None
+    numbers: set[int] = set()
+    for part in re.split(r"[,;\s]+", re.sub(r"\s*-\s*", "-", text.strip(" ,[]"))):
+        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_EPISODE_NUMBER:
+            raise BadParameter(f"{part!r} is not an episode number or a range. Write a list like 0-9,12.")
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return numbers
+
+
+def headline(result: "Conversion") -> str:
+    return f"{count(result.episodes, 'episode')}, {count(result.frames, 'frame')} at {result.fps:g} fps"
+
+
+def show(result: "Conversion") -> None:
+    say(f"{'Would write' if result.dry_run else 'Wrote'} {result.output}: {headline(result)}", bold=True)
+    if result.resumed:
+        say(f"Resumed: {count(result.resumed, 'episode')} from an earlier run")
+    if result.action:
+        meaning = ACTION_MEANINGS.get(result.action)
+        say(f"Action: {result.action}" + (f" ({meaning})" if meaning else ""))
+    say(f"Tasks: {some(map(repr, result.tasks), 3)}\n")
+    rows = [
+        (key, feature.get("info", {}).get("video.codec", feature["dtype"]), "x".join(map(str, feature["shape"])))
+        for key, feature in result.features.items()
+    ]
+    table(("feature", "type", "shape"), rows, text_columns=2)
+    if result.notes:
+        say("\nNotes", bold=True)
+    for note in result.notes:
+        say(f"  {note}")
+    list_left_out("Left out", result.left_out)
+    list_left_out(f"Skipped as bad ({len(result.skipped):,})", result.skipped)
+    if not result.dry_run:
+        say(f"\nNext: fr3ds validate {quote(str(result.output))}")

@@ -1,0 +1,175 @@
+"""A LeRobot v3.0 or v2.1 dataset on disk. Each part is read when it is first asked for."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fr3ds.dataset import layout
+from fr3ds.dataset.data_file import data_file, open_parquet
+from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info
+from fr3ds.episode import Array
+from fr3ds.errors import DataError, UsageError, reading
+
+if TYPE_CHECKING:
+    from fr3ds.dataset.video_index import VideoIndex
+
+
+@dataclass(frozen=True, slots=True)
+class VideoWindow:
+    """Where an episode lies in a video file, in seconds."""
+
+    path: Path
+    start: float
+    end: float
+
+    def locate(self, index: "VideoIndex", times: Array) -> tuple[Array, Array]:
+        """For (T,) times in the episode: the nearest frames, and how far off each is in seconds."""
+        wanted = self.start + times
+        after = np.searchsorted(index.times, wanted).clip(0, len(index.times) - 1)
+        candidates = np.stack([(after - 1).clip(0), after])
+        distances = np.abs(index.times[candidates] - wanted)
+        return np.choose(distances.argmin(axis=0), candidates), distances.min(axis=0)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A row of the episode table. A place that the table leaves empty is None."""
+
+    index: int
+    length: int
+    tasks: tuple[str, ...]
+    data: Path | None
+    videos: dict[str, VideoWindow | None]
+    rows: tuple[int | None, int | None] | None = None  # v3.0: the range of `index`
+
+
+class Dataset:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).expanduser()
+        if not is_dataset(self.root):
+            cause = f"has no {layout.INFO}" if self.root.exists() else "does not exist"
+            raise UsageError(
+                f"{self.root} {cause}. Give a LeRobot dataset's folder; `fr3ds convert` makes one from raw logs."
+            )
+
+    @cached_property
+    def info(self) -> Info:
+        return read_info(self.root)
+
+    @cached_property
+    def declaration(self) -> dict[str, Any]:
+        return read_declaration(self.root)
+
+    @property
+    def per_episode_files(self) -> bool:
+        return self.info.version != layout.VERSION
+
+    @cached_property
+    def tasks(self) -> dict[int, str]:
+        """Task text by `task_index`, in the order of the file."""
+        if self.per_episode_files:
+            with reading("meta/tasks.jsonl"):
+                return {int(row["task_index"]): str(row["task"]) for row in self.json_lines("meta/tasks.jsonl")}
+        with reading(layout.TASKS):
+            columns = open_parquet(self.root / layout.TASKS).read().to_pydict()
+            numbers = columns.pop("task_index")
+            texts = next((c for c in columns.values() if any(isinstance(text, str) for text in c)), None)
+            if texts is None:
+                raise DataError(f"{layout.TASKS} holds no task text")
+            return {int(number): text or "" for number, text in zip(numbers, texts, strict=True)}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        with reading("the episode table"):
+            entries = self._v2_entries() if self.per_episode_files else self._v3_entries()
+        if not entries:
+            raise DataError("the episode table is missing or empty")
+        return entries
+
+    def data_paths(self) -> list[Path]:
+        """The data files on disk. Like lerobot, this does not ask the episode table."""
+        return sorted(self.root.glob("data/*/*.parquet"))
+
+    def first_key(self, *candidates: str) -> str | None:
+        """The first of these features that the dataset has as a row of numbers."""
+        features = (self.info.features.get(key) for key in candidates)
+        return next((f.key for f in features if f and f.numeric and len(f.shape) == 1), None)
+
+    def arrays(self, entry: Entry, keys: Sequence[str]) -> dict[str, Array]:
+        """(T, *shape) for each key."""
+        return episode_arrays(self.info, entry, keys)
+
+    def json_lines(self, name: str) -> list[Any]:
+        return [json.loads(line) for line in (self.root / name).read_bytes().splitlines() if line.strip()]
+
+    def _path(self, template_key: str, **values: object) -> Path | None:
+        return None if None in values.values() else self.root / self.info.fill(template_key, **values)
+
+    def _v3_entries(self) -> list[Entry]:
+        locate = cache(self._path)
+        entries = []
+        for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
+            file = open_parquet(path)
+            wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+            for row in file.read(wanted, use_threads=False).to_pylist():
+                videos: dict[str, VideoWindow | None] = {}
+                for key in self.info.keys("video"):
+                    video = locate("video_path", video_key=key, **_location(row, f"videos/{key}"))
+                    start, end = (row.get(f"videos/{key}/{side}_timestamp") for side in ("from", "to"))
+                    placed = video and all(time is not None and math.isfinite(time) for time in (start, end))
+                    videos[key] = VideoWindow(video, start, end) if video and placed else None
+                data = locate("data_path", **_location(row, "data"))
+                rows = (_whole(row.get("dataset_from_index")), _whole(row.get("dataset_to_index")))
+                entries.append(Entry(int(row["episode_index"]), int(row["length"]), _texts(row), data, videos, rows))
+        return entries
+
+    def _v2_entries(self) -> list[Entry]:
+        entries = []
+        for row in self.json_lines("meta/episodes.jsonl"):
+            index, length = int(row["episode_index"]), int(row["length"])
+            chunk = index // self.info.raw.get("chunks_size", 1000)
+            locate = partial(self._path, episode_chunk=chunk, episode_index=index)
+            paths = {key: locate("video_path", video_key=key) for key in self.info.keys("video")}
+            videos = {key: VideoWindow(p, 0.0, length / self.info.fps) if p else None for key, p in paths.items()}
+            entries.append(Entry(index, length, _texts(row), locate("data_path"), videos))
+        return entries
+
+
+def episode_arrays(info: Info, entry: Entry, keys: Sequence[str]) -> dict[str, Array]:
+    if entry.data is None:
+        raise DataError(f"the episode table names no data file for episode {entry.index}")
+    file = data_file(entry.data)
+    arrays = file.arrays(file.rows_of(entry.index), keys)
+    for key, values in arrays.items():
+        if key in info.features and info.features[key].numeric:
+            check_shape(values, info.features[key], entry.data)
+    return arrays
+
+
+def check_shape(values: Array, feature: Feature, path: Path) -> None:
+    if values.shape[1:] != feature.shape or values.dtype.kind not in "biuf":
+        kind = values.dtype.name if values.dtype.kind in "biuf" else "non-numeric"
+        raise DataError(
+            f"{feature.key} in {path} is {kind} {list(values.shape[1:])}, "
+            f"but {layout.INFO} says {feature.dtype} {list(feature.shape)}"
+        )
+
+
+def _whole(value: Any) -> int | None:
+    """pandas stores a column of integers as floats once one cell is empty."""
+    return None if value is None or not math.isfinite(value) else int(value)
+
+
+def _location(row: dict[str, Any], prefix: str) -> dict[str, int | None]:
+    return {name: _whole(row.get(f"{prefix}/{name}")) for name in ("chunk_index", "file_index")}
+
+
+def _texts(row: dict[str, Any]) -> tuple[str, ...]:
+    tasks = row.get("tasks") or ()
+    return (tasks,) if isinstance(tasks, str) else tuple(map(str, tasks))

@@ -1,0 +1,69 @@
+"""Exact statistics, in memory that does not grow with the dataset's width."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from fr3ds.episode import Array
+
+QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
+STATISTICS = ("min", "max", "mean", "std", *QUANTILES)
+_LEVELS = np.array(list(QUANTILES.values()))
+
+
+def summarise(rows: Array) -> Array:
+    """(D, N) values -> (len(STATISTICS), D) float64. Quantiles interpolate, as NumPy's do."""
+    ordered = np.sort(rows, axis=1)
+    position = _LEVELS * (rows.shape[1] - 1)
+    below = ordered[:, np.floor(position).astype(int)].astype(np.float64)
+    quantiles = below + (ordered[:, np.ceil(position).astype(int)] - below) * (position % 1)
+    mean, std = ordered.mean(axis=1, dtype=np.float64), ordered.std(axis=1, dtype=np.float64)
+    return np.vstack([ordered[:, 0], ordered[:, -1], mean, std, quantiles.T])
+
+
+def summarise_histogram(counts: Array) -> Array:
+    """(C, levels) pixel counts -> (len(STATISTICS), C, 1, 1): 0..1 for RGB, millimetres for depth."""
+    levels = np.arange(counts.shape[1]) / (255 if len(counts) == 3 else 1)
+    channels = []
+    for channel in counts:
+        present, share = levels[channel > 0], channel[channel > 0] / channel.sum()
+        mean = share @ present
+        quantiles = present[np.searchsorted(np.cumsum(share), _LEVELS)]
+        channels.append([present[0], present[-1], mean, np.sqrt(share @ (present - mean) ** 2), *quantiles])
+    return np.array(channels).T[:, :, None, None]
+
+
+class Spool:
+    """Collects a dataset's columns in a file, then gives them back one whole dimension at a time."""
+
+    BLOCK_BYTES = 16 * 2**20
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._pending: list[Array] = []
+        self._pending_bytes = 0
+        self._blocks: list[tuple[int, int]] = []  # offset in the file, frames
+        self._dimensions = 0
+
+    def add(self, rows: Array) -> None:
+        """Append (D, T) float64."""
+        self._dimensions = len(rows)
+        self._pending.append(rows)
+        self._pending_bytes += rows.nbytes
+        if self._pending_bytes >= self.BLOCK_BYTES:
+            self._blocks.append((self._file.tell(), sum(rows.shape[1] for rows in self._pending)))
+            for dimension in range(self._dimensions):
+                self._file.write(np.concatenate([rows[dimension] for rows in self._pending]).data)
+            self._pending, self._pending_bytes = [], 0
+
+    def summarise(self) -> Array:
+        """(len(STATISTICS), D) over everything added."""
+        whole = (np.concatenate(list(self._pieces(dimension))) for dimension in range(self._dimensions))
+        return np.hstack([summarise(values[None]) for values in whole])
+
+    def _pieces(self, dimension: int) -> Iterator[Array]:
+        for offset, frames in self._blocks:
+            self._file.seek(offset + 8 * frames * dimension)
+            yield np.frombuffer(self._file.read(8 * frames))
+        yield from (rows[dimension] for rows in self._pending)

@@ -1,0 +1,102 @@
+"""What a video file holds, from its packets alone, and decoding chosen frames of it."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from fr3ds.dataset.damage import describe_damage, require_file
+from fr3ds.dataset.depth import millimetre_by_code
+from fr3ds.episode import Array, DepthScale, Window
+from fr3ds.errors import DataError, reading
+from fr3ds.source import file_stamp
+
+SEEK_BEYOND_FRAMES = 4  # nearer than this, decoding on is cheaper than seeking
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    """Frames are numbered in display order; packets come in decoding order."""
+
+    codec: str
+    pix_fmt: str
+    height: int
+    width: int
+    parameters: str  # digest of what streams must share to be joined
+    time_base: float  # s
+    pts: Array  # (N,) by frame, increasing
+    frame_of_packet: Array  # (N,)
+    keyframe: Array  # (N,) bool, by packet
+    sizes: Array  # (N,) bytes, by packet
+
+    @cached_property
+    def times(self) -> Array:
+        """(N,) seconds, by frame."""
+        return self.pts * self.time_base
+
+
+def open_video(path: Path) -> InputContainer:
+    # Naming the format keeps FFmpeg from following a playlist, and an absolute path is never a URL.
+    return av.open(str(path.absolute()), format="mp4", metadata_errors="ignore")
+
+
+def index_video(path: Path) -> VideoIndex:
+    require_file(path)
+    try:
+        with reading(str(path)):
+            return _index(path, file_stamp(path))
+    except DataError as error:
+        raise DataError(f"{path} {describe_damage(path)}") from error
+
+
+@lru_cache(maxsize=16)
+def _index(path: Path, stamp: str) -> VideoIndex:
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        packets = [
+            (packet.pts, packet.is_keyframe, packet.size)
+            for packet in container.demux(stream)
+            if packet.size and not packet.is_corrupt
+        ]
+        pts, keyframe, sizes = np.array(packets, dtype=np.int64).T
+        context = stream.codec_context
+        return VideoIndex(
+            codec=context.codec.canonical_name,
+            pix_fmt=context.pix_fmt or "",
+            height=context.height,
+            width=context.width,
+            parameters=hashlib.sha256(context.extradata or b"").hexdigest()[:16],
+            time_base=float(stream.time_base or 0),
+            pts=np.sort(pts),
+            frame_of_packet=np.argsort(np.argsort(pts, kind="stable"), kind="stable"),
+            keyframe=keyframe.astype(bool),
+            sizes=sizes,
+        )
+
+
+def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: Window) -> Iterator[Array]:
+    """A `Camera.read` for a video file."""
+    index = index_video(path)
+    keyframes = np.union1d(index.frame_of_packet[index.keyframe], [0])
+    starts = keyframes[np.searchsorted(keyframes, frames, side="right") - 1]
+    reformatter = VideoReformatter()
+    with reading(str(path)), open_video(path) as container:
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        decoded, position = container.decode(stream), 0
+        for number, start in zip(frames.tolist(), starts.tolist(), strict=True):
+            if start > position + SEEK_BEYOND_FRAMES:
+                container.seek(int(index.pts[start]), stream=stream)
+                decoded = container.decode(stream)
+            frame = next((f for f in decoded if f.pts is not None and f.pts >= index.pts[number]), None)
+            if frame is None or frame.pts != index.pts[number] or frame.is_corrupt:
+                raise DataError(f"frame {number} of {path} cannot be decoded")
+            position = number
+            image = window.cut(reformatter.reformat(frame, format="gray12le" if depth else "rgb24").to_ndarray())
+            yield millimetre_by_code(depth)[image] if depth else image

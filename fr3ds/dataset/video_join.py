@@ -1,0 +1,113 @@
+"""Join stretches of encoded video into a dataset's files, without re-encoding."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from fr3ds.dataset.layout import MAX_VIDEO_S, TOLERANCE_S, VIDEO_PATH, FileSizes
+from fr3ds.dataset.video_index import VideoIndex, open_video
+from fr3ds.episode import Array
+from fr3ds.errors import DataError
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One episode's frames in a video file, inside the span `start:stop` that decodes on its own."""
+
+    path: str
+    first: int
+    frames: int
+    start: int
+    stop: int
+    start_pts: int
+    size: int  # bytes of the span
+    parameters: str
+    reorder: int  # frames by which decoding runs ahead of display
+
+
+def frame_rate(fps: float) -> Fraction:
+    return Fraction(fps).limit_denominator(1001)
+
+
+def find_clip(path: Path, index: VideoIndex, frames: Array, fps: float) -> Clip | None:
+    """The clip that shows exactly `frames`, or None if packets cannot be copied to give them."""
+    first, count = int(frames[0]), len(frames)
+    numbers = np.arange(len(index.pts))
+    # After packet i every frame up to i is known and none beyond it: a place to cut.
+    ends = np.flatnonzero(np.maximum.accumulate(index.frame_of_packet) == numbers) + 1
+    starts = np.intersect1d(np.intersect1d([0, *ends], ends - 1), np.flatnonzero(index.keyframe))
+    if not np.array_equal(frames, first + np.arange(count)) or not (starts <= first).any():
+        return None
+    start, stop = int(starts[starts <= first][-1]), int(ends[ends >= first + count][0])
+    times = index.times[start:stop]
+    if np.abs(times - times[0] - np.arange(len(times)) / fps).max() > max(TOLERANCE_S, 0.1 / fps):
+        return None
+    size, reorder = int(index.sizes[start:stop].sum()), int((numbers - index.frame_of_packet).max())
+    return Clip(str(path), first, count, start, stop, int(index.pts[start]), size, index.parameters, reorder)
+
+
+class VideoWriter:
+    """Appends one camera's clips, starting a new file when one is full or the stream's parameters change."""
+
+    def __init__(self, root: Path, key: str, fps: float, sizes: FileSizes) -> None:
+        self._root, self._key, self._fps, self._sizes = root, key, fps, sizes
+        self._open = ExitStack()
+        self._stream: Any = None
+        self._last: Clip | None = None
+        self._file_number = -1
+        self._frames = self._bytes = 0
+
+    def append(self, clip: Clip) -> dict[str, float]:
+        """Returns the episode table's entries for the clip."""
+        with open_video(Path(clip.path)) as source:
+            stream = source.streams.video[0]
+            last = self._last if self._fits(clip) else None
+            if last is None:
+                self._start_file(stream)
+            # Neighbours in one source file share the packets around their boundary.
+            follows = last and last.path == clip.path and last.first + last.frames == clip.first
+            written = last.stop - clip.start if last and follows else 0
+            origin = self._frames - written  # where `clip.start` lies in the file
+            source.seek(clip.start_pts, stream=stream)
+            packets = dropwhile(lambda packet: packet.pts != clip.start_pts, source.demux(stream))
+            frames_per_tick = float(stream.time_base or 0) * self._fps
+            time_base = 1 / frame_rate(self._fps)
+            for packet in islice(packets, written, clip.stop - clip.start):
+                packet.pts = origin + round(((packet.pts or 0) - clip.start_pts) * frames_per_tick)
+                packet.dts = self._frames - clip.reorder
+                packet.duration, packet.time_base, packet.stream = 1, time_base, self._stream
+                self._stream.container.mux_one(packet)
+                self._frames += 1
+        if self._frames != origin + clip.stop - clip.start:
+            raise DataError(f"{clip.path} changed during the conversion. Run the command again.")
+        self._last, self._bytes = clip, self._bytes + clip.size
+        first = origin + clip.first - clip.start
+        window = {"from_timestamp": first / self._fps, "to_timestamp": (first + clip.frames) / self._fps}
+        return {**self._sizes.locate(self._file_number), **window}
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _fits(self, clip: Clip) -> bool:
+        return (
+            self._last is not None
+            and (self._last.parameters, self._last.reorder) == (clip.parameters, clip.reorder)
+            and self._bytes + clip.size <= self._sizes.video_mb * 2**20
+            and self._frames + clip.stop - clip.start <= MAX_VIDEO_S * self._fps
+        )
+
+    def _start_file(self, template: av.VideoStream) -> None:
+        self.close()
+        self._file_number += 1
+        self._frames = self._bytes = 0
+        path = self._root / VIDEO_PATH.format(video_key=self._key, **self._sizes.locate(self._file_number))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        output = self._open.enter_context(av.open(str(path.absolute()), "w", options={"movflags": "faststart"}))
+        self._stream = output.add_stream_from_template(template, opaque=True)
+        self._stream.time_base = 1 / frame_rate(self._fps)

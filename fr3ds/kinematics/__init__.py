@@ -1,0 +1,1 @@
+"""Forward kinematics, tool calibration and end-effector deltas."""

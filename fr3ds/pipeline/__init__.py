@@ -1,0 +1,1 @@
+"""From listed episodes to a finished dataset: plan, convert each episode, assemble."""

@@ -1,0 +1,121 @@
+"""Make one dataset of the finished parts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fr3ds import __version__
+from fr3ds.dataset import layout
+from fr3ds.dataset.video_encode import video_feature
+from fr3ds.dataset.write import FinishedEpisode, write_dataset, write_json
+from fr3ds.errors import DataError
+from fr3ds.names import ACTION, ACTION_EE, STATE
+from fr3ds.pipeline.ledger import Ledger
+from fr3ds.pipeline.part import Part, Piece
+from fr3ds.pipeline.plan import Recipe
+from fr3ds.wording import count
+
+SAME_TOOL_M = 0.005
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the dataset will hold."""
+
+    frames: int
+    features: dict[str, dict[str, Any]]  # as in info.json
+    tasks: list[str]
+    robot: str | None
+    declaration: dict[str, Any]  # meta/fr3ds.json
+
+
+def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) -> Contents:
+    """`parts` has each part's place in the sources. A column is written only if every episode has it."""
+    first: Piece | None = None
+    columns: dict[str, dict[str, Any]] = {}
+    unfit: dict[str, str] = {}
+    robots: Counter[str] = Counter()
+    tasks: dict[str, None] = {}
+    origins: list[Any] = []
+    seen: dict[str, str] = {}
+    copied: set[str] = set()
+    frames = 0
+    for place, part in parts:
+        for piece in part.pieces():
+            first = first or piece
+            for key in dict.fromkeys([*columns, *piece.features]):
+                if key not in unfit and (reason := _misfit(key, first, piece, parts[0][0], place)):
+                    unfit[key] = reason
+            columns = piece.features | columns
+            twin = seen.setdefault(piece.provenance["fingerprint"], place) != place
+            ledger.record(place, [*piece.notes, *piece.left_out, *["the same numbers as an earlier episode"] * twin])
+            robots.update([piece.robot] if piece.robot else [])
+            tasks |= dict.fromkeys(text for text, _ in piece.tasks)
+            copied |= {key for key, clip in piece.clips.items() if Path(clip.path).is_absolute()}
+            origins.append(piece.provenance)
+            frames += piece.frames
+    assert first is not None
+    if ACTION_EE in first.features and _tools_differ(origins):
+        unfit.setdefault(ACTION_EE, "the episodes' tools differ by over 5 mm; convert each tool's logs apart")
+    for key, reason in unfit.items():
+        if key in (STATE, ACTION) or (key == ACTION_EE and recipe.ee.requested):
+            raise DataError(f"These episodes cannot share a dataset. {key}: {reason}.")
+        ledger.leave_out(key, reason)
+    columns = {key: feature for key, feature in first.features.items() if key not in unfit}
+    features = {key: {name: f[name] for name in ("dtype", "shape", "names")} for key, f in columns.items()}
+    features |= {key: video_feature(video, recipe.fps, key not in copied) for key, video in recipe.videos.items()}
+    declaration = {
+        "format_version": layout.DECLARATION_VERSION,
+        "written_by": f"fr3ds {__version__}",
+        "licence": None,
+        **{key: value for key, value in first.declared.items() if key != ACTION_EE or ACTION_EE in columns},
+        "features": {key: {"units": f["units"], "frame": f["frame"]} for key, f in columns.items() if f["units"]},
+        "episodes": origins,
+    }
+    if len(robots) > 1:
+        kinds = ", ".join(f"{robot} ({count(number, 'episode')})" for robot, number in robots.items())
+        ledger.leave_out("robot_type", f"the sources name several robots: {kinds}")
+    return Contents(frames, features, list(tasks), next(iter(robots)) if len(robots) == 1 else None, declaration)
+
+
+def _misfit(key: str, first: Piece, piece: Piece, first_place: str, place: str) -> str | None:
+    ours, theirs = first.features.get(key), piece.features.get(key)
+    if ours is None or theirs is None:
+        return f"not every episode has it (first {first_place if ours is None else place})"
+    for aspect in ("dtype", "shape", "names", "units", "frame"):
+        stated = aspect not in ("units", "frame") or (ours[aspect] and theirs[aspect])
+        if stated and ours[aspect] != theirs[aspect]:
+            return f"its {aspect} is {ours[aspect]} in {first_place} but {theirs[aspect]} in {place}"
+    meanings = first.declared.get(key, {}), piece.declared.get(key, {})
+    for aspect in meanings[0].keys() & meanings[1].keys():
+        if meanings[0][aspect] != meanings[1][aspect]:
+            return f"its {aspect} is {meanings[0][aspect]} in {first_place} but {meanings[1][aspect]} in {place}"
+    return None
+
+
+def _tools_differ(origins: list[Any]) -> bool:
+    positions = [origin["tool"]["pose"][:3] for origin in origins if "tool" in origin]
+    return bool(positions) and float(np.ptp(positions, axis=0).max()) > SAME_TOOL_M
+
+
+def assemble(
+    root: Path,
+    parts: Sequence[Part],
+    contents: Contents,
+    fps: float,
+    sizes: layout.FileSizes,
+    advance: Callable[[int], None],
+) -> None:
+    def episodes() -> Iterator[FinishedEpisode]:
+        for part in parts:
+            for piece, arrays in part.contents():
+                clips = {key: replace(c, path=str(part.folder / c.path)) for key, c in piece.clips.items()}
+                yield FinishedEpisode(arrays, piece.tasks, clips, {key: arrays[key] for key in clips})
+            advance(1)
+
+    write_dataset(root, episodes(), contents.features, fps, contents.robot, sizes)
+    write_json(root / layout.DECLARATION, contents.declaration)

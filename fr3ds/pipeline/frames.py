@@ -1,0 +1,65 @@
+"""Turn one camera of one episode into a clip and a histogram, copying its video where that will do."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fr3ds.dataset.video_encode import encode
+from fr3ds.dataset.video_index import index_video
+from fr3ds.dataset.video_join import Clip, find_clip
+from fr3ds.episode import Array, Camera, ImageFormat, Window
+
+SAMPLED_FRAMES = 24  # decoded for the statistics of a copied clip
+
+
+def copyable_clip(camera: Camera, video: ImageFormat, fps: float) -> Clip | None:
+    if camera.video is None:
+        return None
+    index = index_video(camera.video)
+    if replace(camera.format, codec=index.codec, pix_fmt=index.pix_fmt) != video:
+        return None
+    return find_clip(camera.video.absolute(), index, camera.frames, fps)
+
+
+def sampled_histogram(camera: Camera) -> Array:
+    """(channels, levels) pixel counts of some frames, scaled to the whole episode."""
+    sample = np.unique(np.linspace(camera.frames[0], camera.frames[-1], SAMPLED_FRAMES).round().astype(int))
+    images = camera.read(sample, Window(0, 0, camera.format.height, camera.format.width))
+    return sum(map(histogram, images), np.zeros(1)) * (len(camera.frames) / len(sample))
+
+
+def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, path: Path) -> tuple[Clip, Array]:
+    """Also returns the (channels, levels) counts of every pixel that went into the encoder."""
+    counts = np.zeros((1, 2**16) if video.depth else (3, 2**8))
+
+    def counted() -> Iterator[Array]:
+        frames, repeats = np.unique(camera.frames, return_counts=True)
+        for image, times in zip(_framed(camera, frames, video, square), repeats.tolist(), strict=True):
+            np.add(counts, histogram(image) * times, out=counts)
+            yield from [image] * times
+
+    encode(counted(), path, video, fps)
+    clip = find_clip(path, index_video(path), np.arange(len(camera.frames)), fps)
+    assert clip is not None  # the encoder starts on a keyframe and keeps the grid
+    return clip, counts
+
+
+def histogram(image: Array) -> Array:
+    """(channels, levels) pixel counts of an RGB or a depth image."""
+    if image.ndim == 2:
+        return np.bincount(image.ravel(), minlength=2**16)[None].astype(np.float64)
+    return np.array([cv2.calcHist([image], [c], None, [256], [0, 256]).ravel() for c in range(3)], np.float64)
+
+
+def _framed(camera: Camera, frames: Array, video: ImageFormat, square: bool) -> Iterator[Array]:
+    source = camera.format
+    window = camera.framing.square(source.height, source.width) if square else Window(0, 0, video.height, video.width)
+    # Averaging depth would invent distances between an object and its background.
+    method = cv2.INTER_NEAREST_EXACT if video.depth else cv2.INTER_AREA
+    for image in camera.read(frames, window):
+        if image.shape[:2] != (video.height, video.width):
+            image = cv2.resize(image, (video.width, video.height), interpolation=method)
+        yield np.ascontiguousarray(image)

@@ -1,0 +1,148 @@
+"""A conversion from start to end."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fr3ds import __version__
+from fr3ds.episode import LeftOut
+from fr3ds.errors import DISK_FULL, UsageError
+from fr3ds.pipeline.assemble import assemble, survey
+from fr3ds.pipeline.discover import Found, discover
+from fr3ds.pipeline.ledger import Ledger
+from fr3ds.pipeline.options import Options
+from fr3ds.pipeline.part import Part
+from fr3ds.pipeline.plan import Recipe, plan, require_episodes
+from fr3ds.pipeline.pool import available_cores, run_all
+from fr3ds.pipeline.task import Job, run_job
+from fr3ds.pipeline.workspace import Workspace, check_apart, check_replaceable
+from fr3ds.progress import progress_bar
+from fr3ds.source import Converter, file_stamp
+
+# Rough costs in seconds, only to tell whether starting worker processes pays.
+_COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 5e-3, 2e-5, 2e-8, 3.0
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What `convert` wrote or, on a dry run, would write."""
+
+    output: Path
+    dry_run: bool
+    episodes: int
+    frames: int
+    fps: float
+    action: str | None  # the convention
+    features: dict[str, dict[str, Any]]  # as in info.json
+    tasks: list[str]
+    sources: list[str]  # of each episode
+    notes: list[str]
+    left_out: list[LeftOut]  # on purpose: episodes, columns, cameras
+    skipped: list[LeftOut]  # bad episodes and files, under `skip_bad`
+    resumed: int  # source episodes that an interrupted run had finished
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a conversion runs. None of it changes the dataset."""
+
+    workers: int | None
+    overwrite: bool
+    dry_run: bool
+    progress: bool
+
+
+def run(
+    sources: Sequence[Path], output: Path, converters: Sequence[Converter], options: Options, how: Execution
+) -> Conversion:
+    workspace = Workspace(output)
+    try:
+        check_apart(output, sources)
+        with ExitStack() as stack:
+            if how.dry_run:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fr3ds-")))
+            else:
+                stack.enter_context(workspace.claimed())
+                folder = workspace.parts
+            check_replaceable(output, how.overwrite)
+            ledger = Ledger(options.skip_bad)
+            found = discover(sources, converters, output, ledger)
+            check_apart(output, list({item.listing.path for item in found}))
+            kept, recipe = plan(found, options, ledger)
+            parts, resumed = _convert_episodes(kept, recipe, folder, how, ledger)
+            contents = survey(parts, recipe, ledger)
+            if not how.dry_run:
+                with progress_bar("Assembling", len(parts), how.progress) as advance:
+                    assemble(workspace.staged, [p for _, p in parts], contents, recipe.fps, options.sizes, advance)
+                check_replaceable(output, how.overwrite)
+                workspace.commit()
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            raise UsageError(
+                f"No room is left to write {output}. Free some space and run the same command: "
+                "the finished episodes are kept."
+            ) from error
+        raise UsageError(f"Cannot write {output}: {error}. Choose another folder with -o.") from error
+    origins = contents.declaration["episodes"]
+    return Conversion(
+        output=output,
+        dry_run=how.dry_run,
+        episodes=len(origins),
+        frames=contents.frames,
+        fps=recipe.fps,
+        action=None if recipe.action == "none" else recipe.action,
+        features=contents.features,
+        tasks=contents.tasks,
+        sources=[origin["source"] for origin in origins],
+        notes=ledger.notes,
+        left_out=ledger.left_out,
+        skipped=ledger.skipped,
+        resumed=resumed,
+    )
+
+
+def _convert_episodes(
+    kept: list[Found], recipe: Recipe, folder: Path, how: Execution, ledger: Ledger
+) -> tuple[list[tuple[str, Part]], int]:
+    """The finished parts with their places, in order, and how many were finished already."""
+    settings = repr((__version__, recipe, recipe.ee.urdf and file_stamp(recipe.ee.urdf)))
+    parts = [Part(folder, _part_key(item, settings)) for item in kept]
+    todo = [(item, part) for item, part in zip(kept, parts, strict=True) if not part.finished()]
+    cores = how.workers or available_cores()
+    small = how.workers is None and sum(_cost(item, recipe, how) for item, _ in todo) < _COST_OF_WORKERS
+    workers = 1 if small else max(1, min(cores, len(todo)))
+    jobs = (Job(item, recipe, part, how.dry_run, cores // workers) for item, part in todo)
+    problems = {}
+    total = sum(item.outline.frames for item, _ in todo)
+    with (
+        progress_bar("Converting", total, how.progress) as advance,
+        closing(run_all(run_job, jobs, workers)) as results,
+    ):
+        for job, problem in results:
+            if problem:
+                problems[job.part.key] = problem
+                if not ledger.skip_bad:
+                    break
+            advance(job.found.outline.frames)
+    for item, part in todo:
+        if part.key in problems:
+            ledger.reject(item.listing.place, problems[part.key])
+    good = [(item, part) for item, part in zip(kept, parts, strict=True) if part.key not in problems]
+    require_episodes([item for item, _ in good], ledger)
+    return [(item.listing.place, part) for item, part in good], len(kept) - len(todo)
+
+
+def _part_key(item: Found, settings: str) -> str:
+    """Changes with anything that would change the part, so a stale one is never resumed."""
+    identity = (settings, str(item.listing.path.resolve()), item.listing.member, item.source, item.outline.stamp)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
+
+
+def _cost(item: Found, recipe: Recipe, how: Execution) -> float:
+    images = [] if how.dry_run else [item.outline.cameras[key] for key in recipe.videos]
+    pixels = sum(image.height * image.width for image in images)
+    return _COST_PER_EPISODE + item.outline.frames * (_COST_PER_FRAME + pixels * _COST_PER_PIXEL)

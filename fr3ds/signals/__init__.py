@@ -1,0 +1,1 @@
+"""Clocks, resampling, and how an action relates to the state."""

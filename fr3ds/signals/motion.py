@@ -1,0 +1,41 @@
+"""The state, action and command of many episodes, end to end."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fr3ds.episode import Array
+
+
+@dataclass(frozen=True)
+class Columns:
+    values: Array  # (N, columns), in the dataset's units
+    names: tuple[str, ...] | None = None
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else f"column {column}"
+
+
+@dataclass(frozen=True)
+class Motion:
+    fps: float
+    episodes: list[int]  # (E,) their numbers in the dataset
+    bounds: Array  # (E + 1,) first row of each, then N
+    state: Columns
+    action: Columns | None = None
+    command: Columns | None = None
+    robot: str | None = None
+
+    @property
+    def spans(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.bounds.tolist())]
+
+    def rows_with_future(self, ticks: int) -> Array:
+        """(N,) bool: the rows whose episode goes on for `ticks` more."""
+        ends = np.repeat(self.bounds[1:], np.diff(self.bounds))
+        return np.arange(self.bounds[-1]) + ticks < ends
+
+    def peak_by_episode(self, values: Array) -> Array:
+        """(N, ...) -> (E, ...) maxima."""
+        return np.maximum.reduceat(values, self.bounds[:-1], axis=0)

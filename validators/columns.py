@@ -1,0 +1,168 @@
+"""Is each column what info.json says, with usable numbers, timestamps and tasks?"""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+
+from fr3ds.dataset import layout
+from fr3ds.dataset.data_file import open_parquet
+from fr3ds.errors import DataError, reading
+from fr3ds.validators.findings import DROP, REPAIR, Check
+from fr3ds.validators.scan import INFO_INVALID, SCHEMA, Scan, non_finite_rows
+
+DTYPE = Check(
+    "dtype", "warning", "A column is stored in another number type than info.json declares; lerobot casts it.", REPAIR
+)
+NAMES = Check(
+    "feature-names",
+    "warning",
+    "A feature has more or fewer names than columns, or repeats one.",
+    "Give each column one name in meta/info.json.",
+)
+NON_FINITE = Check("non-finite", "error", "A value is NaN or infinite.", DROP)
+TIMESTAMP_ORDER = Check("timestamp-order", "error", "Timestamps stall or run backwards inside an episode.", REPAIR)
+TIMESTAMP_GRID = Check(
+    "timestamp-grid", "warning", "Timestamps are not frame / fps, which every action chunk assumes.", REPAIR
+)
+RATE = Check(
+    "rate",
+    "error",
+    "The declared fps is over 10 % from the rate that the timestamps or the recorder's clock show.",
+    "Set fps in meta/info.json to the real rate, or convert the raw logs again.",
+)
+TASKS = Check(
+    "tasks",
+    "error",
+    "Task text is missing, or lerobot would look up the wrong text for a frame.",
+    "`fr3ds convert DATASET -o FIXED` rebuilds the tasks; add --task TEXT if the text is lost.",
+)
+TASK_EMPTY = Check(
+    "task-empty",
+    "warning",
+    "A task's text is empty, so a language-conditioned policy gets no instruction.",
+    "`fr3ds convert DATASET -o FIXED --task TEXT` sets it.",
+)
+CHECKS = (DTYPE, NAMES, NON_FINITE, TIMESTAMP_ORDER, TIMESTAMP_GRID, RATE, TASKS, TASK_EMPTY)
+
+RATE_TOLERANCE = 0.1
+
+
+def run(scan: Scan) -> None:
+    _check_features(scan)
+    _check_schemas(scan)
+    for key, feature in scan.info.features.items():
+        if feature.numeric and (bad := non_finite_rows(scan.column(key))).any():
+            message = f"{key} holds NaN or infinity in {bad.sum():,} frames"
+            scan.findings.add(NON_FINITE, message, subject=key, frames=scan.frames(bad), value=bad.sum())
+    _check_timestamps(scan)
+    _check_tasks(scan)
+
+
+def _check_features(scan: Scan) -> None:
+    for key, feature in scan.info.features.items():
+        names = feature.listed_names
+        if feature.visual and len(names or ()) != 3:
+            message = f"camera {key} needs three names, such as height, width, channels"
+            scan.findings.add(INFO_INVALID, message, subject=key)
+        elif not (feature.visual or feature.numeric or feature.dtype in ("string", "language", "large_string")):
+            scan.findings.add(INFO_INVALID, f"feature {key} has the unknown dtype {feature.dtype!r}", subject=key)
+        elif feature.numeric and len(feature.shape) == 1 and names and len(names) > 1:
+            if (distinct := len(set(map(str, names)))) != feature.shape[0] or len(names) != distinct:
+                message = f"{key} has {feature.shape[0]} columns but {distinct} distinct names"
+                scan.findings.add(NAMES, message, subject=key)
+
+
+def _check_schemas(scan: Scan) -> None:
+    stored = {key: feature for key, feature in scan.info.features.items() if feature.dtype != "video"}
+    for file in scan.files:
+        types = {field.name: field.type for field in file.parquet.schema_arrow}
+        for key in types.keys() - stored.keys():
+            scan.findings.add(SCHEMA, f"{file.path} has the column {key}, which info.json lacks", subject=key)
+        for key, feature in stored.items():
+            if key not in types and not feature.numeric:
+                scan.findings.add(SCHEMA, f"{file.path} has no column {key}", subject=key)
+            elif (
+                key in types
+                and feature.numeric
+                and (actual := _number_type(types[key])) != pa.type_for_alias(feature.dtype)
+            ):
+                lossy = pa.types.is_floating(actual) and not feature.dtype.startswith("float")
+                message = f"{key} in {file.path} is {actual}, but info.json says {feature.dtype}"
+                scan.findings.add(SCHEMA if lossy else DTYPE, message, subject=key)
+
+
+def _number_type(kind: pa.DataType) -> pa.DataType:
+    kind = getattr(kind, "storage_type", kind)
+    return _number_type(kind.value_type) if hasattr(kind, "value_type") else kind
+
+
+def _check_timestamps(scan: Scan) -> None:
+    fps, times = scan.info.fps, scan.index_column("timestamp").astype(np.float64)
+    usable = ~scan.unread("timestamp", "episode_index") & np.isfinite(times)
+    later = usable & np.roll(usable, 1) & (scan.ticks > 0)
+    steps = np.diff(times, prepend=0)
+    # float32 cannot tell apart the ticks of a very long episode.
+    off_grid = usable & (np.abs(times - scan.ticks / fps) > layout.TOLERANCE_S + 1e-7 * scan.ticks / fps)
+    if (backwards := later & (steps <= 0) & (off_grid | np.roll(off_grid, 1))).any():
+        row = backwards.argmax()
+        message = f"the timestamp goes from {times[row - 1]:.4g} to {times[row]:.4g} s"
+        scan.findings.add(TIMESTAMP_ORDER, message, frames=scan.frames(backwards), value=steps[row])
+    elif off_grid.any() and later.any() and not check_rate(scan, "timestamp", steps[later]):
+        worst = np.abs(times - scan.ticks / fps)[off_grid].max()
+        message = f"timestamps lie up to {worst:.3g} s from frame / fps"
+        scan.findings.add(TIMESTAMP_GRID, message, frames=scan.frames(off_grid), value=worst)
+
+
+def check_rate(scan: Scan, key: str, steps: np.ndarray) -> bool:
+    """Report, and return True, if a clock's steps in seconds belie the declared rate."""
+    step = float(np.median(steps))
+    wrong = step > 0 and abs(step * scan.info.fps - 1) > RATE_TOLERANCE
+    if wrong:
+        message = f"fps is {scan.info.fps:g} but {key} advances at {1 / step:.4g} Hz"
+        scan.findings.add(RATE, message, subject=key, value=1 / step)
+    return wrong
+
+
+def _check_tasks(scan: Scan) -> None:
+    tasks = scan.attempt(TASKS, lambda: scan.dataset.tasks)
+    if tasks is None:
+        return
+    if not scan.dataset.per_episode_files:
+        scan.attempt(TASKS, lambda: _require_lookup_by_position(scan, tasks), subject="table")
+    numbers = scan.index_column("task_index")
+    readable = ~scan.unread("task_index", "episode_index")
+    if (unknown := ~np.isin(numbers, list(tasks)) & readable).any():
+        message = f"task_index {numbers[unknown.argmax()]} is not in the table of tasks"
+        scan.findings.add(TASKS, message, subject="index", frames=scan.frames(unknown))
+    if (empty := np.isin(numbers, [number for number, text in tasks.items() if not text.strip()]) & readable).any():
+        scan.findings.add(TASK_EMPTY, "the task's text is empty", episodes=[f.episode for f in scan.frames(empty)])
+    listed = {entry.index: entry.tasks for entry in scan.entries}
+    for episode, start in zip(scan.episodes.tolist(), scan.bounds.tolist(), strict=False):
+        text = tasks.get(int(numbers[start]))
+        # Only texts of the table count: a task renamed in the table alone still trains as intended.
+        if (
+            readable[start]
+            and text
+            and listed.get(episode)
+            and text not in listed[episode]
+            and set(listed[episode]) <= set(tasks.values())
+        ):
+            message = f"episode {episode} is listed as {listed[episode][0]!r} but its frames read {text!r}"
+            scan.findings.add(TASKS, message, subject="episode", episodes=[episode])
+
+
+def _require_lookup_by_position(scan: Scan, tasks: dict[int, str]) -> None:
+    """lerobot takes a frame's task from the pandas index, at the row numbered `task_index`."""
+    parquet = open_parquet(scan.dataset.root / layout.TASKS)
+    with reading(layout.TASKS):
+        schema = parquet.schema_arrow
+        index = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+        text_is_index = len(index) == 1 and isinstance(index[0], str) and "string" in str(schema.field(index[0]).type)
+    if not text_is_index:
+        raise DataError(f"{layout.TASKS} holds the text as a plain column, so every prompt would be a number")
+    if list(tasks) != list(range(parquet.metadata.num_rows)):
+        raise DataError(f"the rows of {layout.TASKS} are not in the order of task_index")
+    total = scan.info.raw.get("total_tasks")
+    if not (isinstance(total, int | float) and total > 0):
+        raise DataError(f"total_tasks is {total!r}, so lerobot would load no tasks")

@@ -1,0 +1,80 @@
+"""What a check is, and the record of what the checks found."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+
+REPAIR = "`fr3ds convert DATASET -o FIXED` rebuilds this from what is intact."
+RESTORE = "Restore the file from its source, or save the other episodes: `fr3ds convert DATASET -o FIXED --skip-bad`."
+DROP = "Look at these episodes; `fr3ds convert DATASET -o FIXED --drop-episodes ...` removes them."
+
+
+@dataclass(frozen=True)
+class Check:
+    """A defect with a stable name. An error means training would crash or learn from wrong data."""
+
+    name: str
+    severity: Severity
+    finds: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The affected frames of one episode: how many, from which to which."""
+
+    episode: int
+    first: int
+    last: int
+    count: int
+
+
+@dataclass
+class Finding:
+    check: str
+    severity: Severity
+    message: str
+    fix: str
+    episodes: list[int] = field(default_factory=list)
+    frames: list[Frames] = field(default_factory=list)
+    value: float | None = None  # what was measured, as the message states it
+    occurrences: int = 1  # the message describes the first
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    check: str
+    reason: str
+
+
+class Findings:
+    """Collects findings. Those of one check and subject become one, however many episodes they touch."""
+
+    def __init__(self) -> None:
+        self.found: dict[tuple[str, str], Finding] = {}
+        self.not_checked: dict[str, NotChecked] = {}
+
+    def add(
+        self,
+        check: Check,
+        message: str,
+        *,
+        subject: str = "",
+        episodes: Iterable[int] = (),
+        frames: Iterable[Frames] = (),
+        value: float | None = None,
+        fix: str | None = None,
+    ) -> None:
+        measured = None if value is None else float(value)
+        new = Finding(check.name, check.severity, message, fix or check.fix, value=measured, occurrences=0)
+        finding = self.found.setdefault((check.name, subject), new)
+        spans = list(frames)
+        finding.occurrences += 1
+        finding.frames += spans
+        finding.episodes += [*map(int, episodes), *(span.episode for span in spans)]
+
+    def skip(self, reason: str, *checks: Check) -> None:
+        for check in checks:
+            self.not_checked.setdefault(check.name, NotChecked(check.name, reason))

@@ -1,0 +1,239 @@
+"""Everything the checks share: the dataset's rows as lerobot would see them, read once and lazily."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fr3ds.dataset import layout
+from fr3ds.dataset.columns import to_numpy
+from fr3ds.dataset.data_file import open_parquet
+from fr3ds.dataset.info import Feature
+from fr3ds.dataset.motion import motion_keys, motion_of
+from fr3ds.dataset.read import Dataset, Entry, check_shape
+from fr3ds.episode import Array
+from fr3ds.errors import DataError, UsageError, reading
+from fr3ds.signals.convention import ActionStudy, study_action
+from fr3ds.signals.motion import Motion
+from fr3ds.validators.findings import REPAIR, RESTORE, Check, Findings, Frames
+
+Result = TypeVar("Result")
+
+INFO_INVALID = Check(
+    "info-invalid",
+    "error",
+    "meta/info.json is unreadable, or lacks something lerobot needs.",
+    "Correct meta/info.json, or restore it from the dataset's source.",
+)
+DECLARATION_INVALID = Check(
+    "declaration-invalid",
+    "warning",
+    "meta/fr3ds.json is unreadable.",
+    "Restore or delete meta/fr3ds.json; lerobot does not need it.",
+)
+EPISODE_TABLE = Check("episode-table", "error", "The episode table is missing or unreadable.", REPAIR)
+DATA_FILE = Check(
+    "data-file", "error", "A data file is missing, cut short, a Git LFS pointer, or otherwise unreadable.", RESTORE
+)
+SCHEMA = Check(
+    "schema",
+    "error",
+    "A column is missing, undeclared, has empty cells, or is unlike its shape in info.json.",
+    "Make the features in meta/info.json describe the data files.",
+)
+CHECKS = (INFO_INVALID, DECLARATION_INVALID, EPISODE_TABLE, DATA_FILE, SCHEMA)
+
+BATCH_VALUES = 2**20
+MAX_COLUMN_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class ScannedFile:
+    path: Path
+    parquet: pq.ParquetFile
+    rows: slice  # its place among all rows
+
+
+class Scan:
+    """Rows are those of all readable data files, in the order of the files' names."""
+
+    def __init__(self, dataset: Dataset, findings: Findings, deep: bool, expect_action: str | None) -> None:
+        self.dataset, self.findings, self.deep, self.expect_action = dataset, findings, deep, expect_action
+        self.info = dataset.info
+        self.summary: dict[str, Any] = {}  # measurements that are reported beside the findings
+        self.broken_files: set[Path] = set()
+        self._damaged: list[tuple[str, slice]] = []  # columns that could not be read in some file
+        self._kept: dict[str, Array] = {}
+        self._keep = {*layout.INDEX_COLUMNS, *motion_keys(dataset).values()}
+
+    def attempt(self, check: Check, read: Callable[[], Result], **details: Any) -> Result | None:
+        """Call `read`; a `DataError` becomes a finding of `check`."""
+        try:
+            return read()
+        except DataError as error:
+            self.findings.add(check, str(error), **details)
+            return None
+
+    @cached_property
+    def declaration(self) -> dict[str, Any]:
+        return self.attempt(DECLARATION_INVALID, lambda: self.dataset.declaration) or {}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self.attempt(EPISODE_TABLE, lambda: self.dataset.entries) or []
+
+    @cached_property
+    def files(self) -> list[ScannedFile]:
+        listed: dict[Path | None, list[int]] = {}
+        for entry in self.entries:
+            listed.setdefault(entry.data, []).append(entry.index)
+        paths = self.dataset.data_paths()
+        if not paths:
+            self.findings.add(DATA_FILE, "there is no parquet file under data/")
+        files, start = [], 0
+        for path in paths:
+            episodes = listed.get(path, [])
+            parquet = self.attempt(DATA_FILE, lambda: open_parquet(path), episodes=episodes)  # noqa: B023
+            if parquet is not None and (absent := set(layout.INDEX_COLUMNS) - set(parquet.schema_arrow.names)):
+                self.findings.add(SCHEMA, f"{path} has no column {', '.join(sorted(absent))}", episodes=episodes)
+                parquet = None
+            if parquet is None:
+                self.broken_files.add(path)
+            else:
+                files.append(ScannedFile(path, parquet, slice(start, start + parquet.metadata.num_rows)))
+                start += parquet.metadata.num_rows
+        return files
+
+    @property
+    def row_count(self) -> int:
+        return self.files[-1].rows.stop if self.files else 0
+
+    def column(self, key: str) -> Array:
+        """(N, values per row) of a numeric feature, column-major. Unreadable rows are zero: see `unread`."""
+        if key in self._kept:
+            return self._kept[key]
+        index_dtype = layout.INDEX_COLUMNS.get(key)
+        feature = Feature(key, index_dtype, (1,), {}) if index_dtype else self.info.features[key]
+        values = None
+        for file in self.files:
+            try:
+                row = file.rows.start
+                for batch in _batches(file, feature):
+                    if values is None:
+                        values = _allocate(self.row_count, feature)
+                    values[row : row + len(batch)] = batch.reshape(len(batch), -1)
+                    row += len(batch)
+                if row != file.rows.stop:
+                    raise DataError(f"{file.path} holds fewer rows than its footer says")
+            except DataError as error:
+                self._damaged.append((key, file.rows))
+                check = DATA_FILE if error.__cause__ else SCHEMA
+                self.findings.add(check, str(error), subject=key if check is SCHEMA else "", episodes=self._in(file))
+        if values is None:
+            values = np.zeros((self.row_count, 0 if index_dtype is None else 1), feature.dtype)
+        if key in self._keep:
+            self._kept[key] = values
+        return values
+
+    def index_column(self, key: str) -> Array:
+        """(N,)."""
+        return self.column(key)[:, 0]
+
+    def unread(self, *keys: str) -> Array:
+        """(N,) bool: rows where one of these columns, once asked for, could not be read."""
+        mask = np.zeros(self.row_count, dtype=bool)
+        for key, rows in self._damaged:
+            mask[rows] |= key in keys
+        return mask
+
+    @cached_property
+    def bounds(self) -> Array:
+        """(R + 1,) edges of the runs of rows with one `episode_index`. In a sound dataset a run is an episode."""
+        changes = np.flatnonzero(np.diff(self.index_column("episode_index"))) + 1
+        return np.union1d(changes, [0, *(file.rows.stop for file in self.files)]).astype(np.int64)
+
+    @cached_property
+    def episodes(self) -> Array:
+        """(R,) each run's `episode_index`."""
+        return self.index_column("episode_index")[self.bounds[:-1]]
+
+    @cached_property
+    def ticks(self) -> Array:
+        """(N,) each row's position in its run."""
+        return np.arange(self.row_count) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
+
+    @cached_property
+    def _run_of_episode(self) -> dict[int, int]:
+        self.column("timestamp")
+        readable = ~self.unread("episode_index", "timestamp")[self.bounds[:-1]]
+        return {int(self.episodes[run]): run for run in np.flatnonzero(readable).tolist()}
+
+    def timestamps_of(self, entry: Entry) -> Array | None:
+        """(T,) seconds, as float64, if the episode's rows are readable."""
+        run = self._run_of_episode.get(entry.index)
+        rows = None if run is None else slice(*self.bounds[run : run + 2])
+        return self.index_column("timestamp")[rows].astype(np.float64) if rows else None
+
+    def frames(self, mask: Array) -> list[Frames]:
+        """The frames that an (N,) mask marks."""
+        return frames_of(mask, self.bounds, self.episodes.tolist())
+
+    @cached_property
+    def motion(self) -> Motion | None:
+        """State, action and command of the episodes where all three are readable and finite."""
+        columns = {key: self.column(key) for key in motion_keys(self.dataset).values()}
+        bad = self.unread("episode_index", *columns)
+        for values in columns.values():
+            bad |= non_finite_rows(values)
+        if bad.all():
+            return None
+        sound, lengths = ~np.logical_or.reduceat(bad, self.bounds[:-1]), np.diff(self.bounds)
+        if not sound.all():
+            columns = {key: values[np.repeat(sound, lengths)] for key, values in columns.items()}
+        return motion_of(self.dataset, columns, self.episodes[sound].tolist(), lengths[sound].tolist())
+
+    @cached_property
+    def action_study(self) -> ActionStudy | None:
+        return study_action(self.motion, self.motion.action) if self.motion and self.motion.action else None
+
+    def _in(self, file: ScannedFile) -> list[int]:
+        return [entry.index for entry in self.entries if entry.data == file.path]
+
+
+def frames_of(mask: Array, bounds: Array, episodes: list[int]) -> list[Frames]:
+    rows = np.flatnonzero(mask)
+    runs, firsts, counts = np.unique(np.searchsorted(bounds, rows, "right") - 1, return_index=True, return_counts=True)
+    return [
+        Frames(episodes[run], int(rows[first] - bounds[run]), int(rows[first + count - 1] - bounds[run]), int(count))
+        for run, first, count in zip(runs, firsts, counts, strict=True)
+    ]
+
+
+def non_finite_rows(values: Array) -> Array:
+    mask = np.zeros(len(values), dtype=bool)
+    for column in values.T:
+        mask |= ~np.isfinite(column)
+    return mask
+
+
+def _allocate(rows: int, feature: Feature) -> Array:
+    width = int(np.prod(feature.shape))
+    if rows * width * np.dtype(feature.dtype).itemsize > MAX_COLUMN_BYTES:
+        raise UsageError(f"{feature.key} takes over {MAX_COLUMN_BYTES >> 30} GiB, which is the limit for one feature.")
+    return np.zeros((rows, width), feature.dtype, order="F")
+
+
+def _batches(file: ScannedFile, feature: Feature) -> Iterator[Array]:
+    if feature.key not in file.parquet.schema_arrow.names:
+        raise DataError(f"{file.path} has no column {feature.key}")
+    size = max(1, BATCH_VALUES // int(np.prod(feature.shape)))
+    with reading(f"{feature.key} in {file.path}"):
+        for batch in file.parquet.iter_batches(size, columns=[feature.key], use_threads=False):
+            values = to_numpy(pa.chunked_array([batch[feature.key]]), f"{feature.key} in {file.path}")
+            check_shape(values, feature, file.path)
+            yield values

@@ -1,0 +1,108 @@
+"""Does every frame of every episode have its image? This reads packets and decodes nothing."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fr3ds.dataset import layout
+from fr3ds.dataset.info import Feature
+from fr3ds.dataset.read import Entry, VideoWindow
+from fr3ds.validators.findings import REPAIR, RESTORE, Check, Frames
+from fr3ds.validators.scan import Scan, frames_of
+
+VIDEO_FILE = Check("video-file", "error", "A video file is missing, a Git LFS pointer, or unreadable.", RESTORE)
+VIDEO_FORMAT = Check(
+    "video-format",
+    "error",
+    "A video's size or frame rate is unlike info.json.",
+    "Correct the camera in meta/info.json, or convert the raw logs again.",
+)
+VIDEO_CODEC = Check(
+    "video-codec",
+    "warning",
+    "A video's codec is unlike info.json, or a camera mixes codecs; merging and editing fail.",
+    REPAIR,
+)
+VIDEO_WINDOW = Check(
+    "video-window",
+    "error",
+    "An episode's window is absent, overlaps a neighbour, or is longer or shorter than the episode.",
+    RESTORE,
+)
+VIDEO_FRAMES = Check(
+    "video-frames",
+    "error",
+    "No image lies within lerobot's tolerance of a frame's time: the file is short, has a gap, or the timestamps are off.",
+    "`fr3ds convert DATASET -o FIXED --skip-bad` puts frames back on the grid and leaves out episodes that lack images.",
+)
+CHECKS = (VIDEO_FILE, VIDEO_FORMAT, VIDEO_CODEC, VIDEO_WINDOW, VIDEO_FRAMES)
+
+
+def run(scan: Scan) -> None:
+    if not scan.info.keys("video") or not scan.entries:
+        scan.findings.skip("the episode table is unreadable" if not scan.entries else "there is no video", *CHECKS)
+        return
+    for key in scan.info.keys("video"):
+        for entry in scan.entries:
+            if entry.videos[key] is None:
+                message = f"episode {entry.index} does not say where its video of {key} is"
+                scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} absent", episodes=[entry.index])
+        for path, windows in windows_by_file(scan, key).items():
+            _check_windows(scan, key, windows)
+            _check_file(scan, scan.info.features[key], path, windows)
+
+
+def windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, VideoWindow]]]:
+    by_file: dict[Path, list[tuple[Entry, VideoWindow]]] = {}
+    for entry in scan.entries:
+        if window := entry.videos[key]:
+            by_file.setdefault(window.path, []).append((entry, window))
+    return {path: sorted(windows, key=lambda pair: pair[1].start) for path, windows in by_file.items()}
+
+
+def _check_windows(scan: Scan, key: str, windows: list[tuple[Entry, VideoWindow]]) -> None:
+    fps = scan.info.fps
+    for (entry, window), following in zip(windows, [*windows[1:], None], strict=True):
+        if abs((held := (window.end - window.start) * fps) - entry.length) > 0.5:
+            message = (
+                f"episode {entry.index} has {entry.length} frames but its window in {window.path} holds {held:.0f}"
+            )
+            scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} length", episodes=[entry.index], value=held)
+        if following and (shared := entry.length - (following[1].start - window.start) * fps) > 0.5:
+            message = f"episodes {entry.index} and {following[0].index} share {shared:.0f} frames of {window.path}"
+            both = [entry.index, following[0].index]
+            scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} overlap", episodes=both, value=shared)
+
+
+def _check_file(scan: Scan, feature: Feature, path: Path, windows: list[tuple[Entry, VideoWindow]]) -> None:
+    from fr3ds.dataset.video_index import index_video  # PyAV is slow to import
+
+    key, fps, episodes = feature.key, scan.info.fps, [entry.index for entry, _ in windows]
+    index = scan.attempt(VIDEO_FILE, lambda: index_video(path), subject=key, episodes=episodes)
+    if index is None:
+        return
+    if (index.height, index.width) != feature.image_size:
+        height, width = feature.image_size
+        message = f"{path} is {index.width}x{index.height} but info.json says {width}x{height}"
+        scan.findings.add(VIDEO_FORMAT, message, subject=f"{key} size", episodes=episodes)
+    if (declared := feature.info.get("video.codec")) not in (None, index.codec):
+        message = f"{path} is {index.codec} but info.json says {declared}"
+        scan.findings.add(VIDEO_CODEC, message, subject=key, episodes=episodes)
+    step = float(np.median(np.diff(index.times))) if len(index.pts) > 1 else 1 / fps
+    if abs(step * fps - 1) > 0.02:
+        message = f"{path} has a frame every {step:.4g} s but fps is {fps:g}"
+        scan.findings.add(VIDEO_FORMAT, message, subject=f"{key} rate", episodes=episodes, value=step)
+    missing: list[Frames] = []
+    worst = 0.0
+    for entry, window in windows:
+        if (times := scan.timestamps_of(entry)) is not None:
+            _, distances = window.locate(index, times)
+            if (off := ~(distances <= layout.TOLERANCE_S)).any():
+                missing += frames_of(off, np.array([0, len(off)]), [entry.index])
+                worst = max(worst, float(np.nan_to_num(distances, posinf=0).max()))
+    if missing:
+        message = (
+            f"{path} has no image for frame {missing[0].first} of episode {missing[0].episode}; "
+            f"the nearest is up to {worst:.3g} s away"
+        )
+        scan.findings.add(VIDEO_FRAMES, message, subject=key, frames=missing, value=worst)
