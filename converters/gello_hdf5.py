@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from fr3ds import names
-from fr3ds.converters.hdf5_frames import read_frames
+from fr3ds.converters.hdf5_frames import read_frames, require_written
 from fr3ds.episode import (
     Array,
     Camera,
@@ -25,8 +25,9 @@ from fr3ds.episode import (
     check_length,
     command_like,
     one_task,
+    require_finite,
 )
-from fr3ds.errors import DataError
+from fr3ds.errors import DataError, reading
 from fr3ds.signals.resample import continuous_signs, typical_rate
 from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
 from fr3ds.wording import some
@@ -82,7 +83,7 @@ def load(path: Path, member: str, fps: float) -> list[Episode]:
         arrays = {word: _read(dataset, word) for word, dataset in entries.items()}
         used = {dataset.name.rpartition("/")[2] for dataset in entries.values()}
         unused = sorted(set(group["obs"]) - used - {name for name, _ in cameras.values()})
-        framing = json.loads(_text(group.attrs.get("crop_params")) or "null") or DEFAULT_FRAMING
+        framing = _framing(group)
         episode = Episode(
             fps=_rate(file, entries),
             signals=_signals(arrays, group),
@@ -92,7 +93,7 @@ def load(path: Path, member: str, fps: float) -> list[Episode]:
                     image_format,
                     partial(read_frames, path, f"{member}/obs/{name}"),
                     np.arange(frames),
-                    _framing(framing.get(names.camera_name(key).removesuffix("_depth"), {})),
+                    framing.get(names.camera_name(key).removesuffix("_depth"), Framing()),
                 )
                 for key, (name, image_format) in cameras.items()
             },
@@ -174,6 +175,7 @@ def _width(stream: Any) -> int:
 
 
 def _read(dataset: h5py.Dataset, word: str) -> Array:
+    require_written(dataset)
     return dataset[()].reshape(len(dataset), -1).astype(np.float64 if word == "time" else np.float32)
 
 
@@ -201,7 +203,7 @@ def _cameras(group: h5py.Group) -> dict[str, tuple[str, ImageFormat]]:
             dataset, depth = group["obs"][name], match[2] == "depth"
             key = names.IMAGE_PREFIX + CAMERA_ROLES.get(match[1], match[1]) + ("_depth" if depth else "")
             if depth and dataset.dtype.name == "uint16" and dataset.ndim > 2 and dataset.shape[3:] in ((), (1,)):
-                cameras[key] = (name, ImageFormat(*dataset.shape[1:3], depth=DepthScale()))
+                cameras[key] = (name, ImageFormat(dataset.shape[1], dataset.shape[2], DepthScale()))
             elif not depth and dataset.dtype == np.uint8 and dataset.shape[3:] == (3,):
                 cameras[key] = (name, ImageFormat(*dataset.shape[1:3]))
             elif not depth:
@@ -209,8 +211,13 @@ def _cameras(group: h5py.Group) -> dict[str, tuple[str, ImageFormat]]:
     return cameras
 
 
-def _framing(crop: dict[str, Any]) -> Framing:
-    return Framing(float(crop.get("zoom", 1)), float(crop.get("x", 0)), float(crop.get("y", 0)))
+def _framing(group: h5py.Group) -> dict[str, Framing]:
+    with reading("the attribute crop_params"):
+        crops = json.loads(_text(group.attrs.get("crop_params")) or "null") or DEFAULT_FRAMING
+        return {
+            role: Framing(float(crop.get("zoom", 1)), round(crop.get("x", 0)), round(crop.get("y", 0)))
+            for role, crop in crops.items()
+        }
 
 
 def _json_attribute(file: h5py.File, name: str) -> dict[str, Any]:
@@ -276,6 +283,8 @@ def _signals(arrays: dict[str, Array], group: h5py.Group) -> dict[str, Signal]:
 def _pose(arrays: dict[str, Array]) -> Array | None:
     from fr3ds.kinematics.poses import pose_from_rotvec  # SciPy is slow to import, and listing needs none
 
+    for word in ("pose", "rotvec"):
+        require_finite(f"obs/{ENTRIES[word][0]}", arrays.get(word, np.empty(0)))
     if "pose" in arrays:
         return pose_from_rotvec(arrays["pose"])
     if {"position", "rotvec"} <= arrays.keys():

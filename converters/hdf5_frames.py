@@ -29,6 +29,7 @@ def read_frames(path: Path, name: str, frames: Array, window: Window) -> Iterato
     """A `Camera.read` for a (T, H, W, 3) or (T, H, W[, 1]) dataset."""
     with reading(name), h5py.File(path, "r") as file:
         dataset = file[name]
+        require_written(dataset)
         chunk = dataset.chunks or (UNCHUNKED_FRAMES, *dataset.shape[1:])
         read_chunk = _chunk_reader(dataset, chunk)
         depth, tile_height, tile_width, tile_channels = (*chunk, 1)[:4]
@@ -51,6 +52,17 @@ def read_frames(path: Path, name: str, frames: Array, window: Window) -> Iterato
                 for offset in range(batch):
                     if first + offset in wanted:
                         yield cv2.merge([inside.cut(image) for image in planes[:, offset]])
+
+
+def require_written(dataset: h5py.Dataset) -> None:
+    """HDF5 reads what was never written as zeros, which would pass for black images or a parked arm."""
+    if dataset.chunks:
+        chunks = prod(-(-size // side) for size, side in zip(dataset.shape, dataset.chunks, strict=True))
+        whole = dataset.id.get_num_chunks() >= chunks
+    else:
+        whole = dataset.is_virtual or dataset.id.get_storage_size() > 0
+    if not whole:
+        raise DataError(f"{dataset.name} is not all there: the recorder stopped while writing it")
 
 
 def _in_batches(chunks: Iterator[Array], count: int, depth: int, batch: int) -> Iterator[tuple[int, Iterator[Array]]]:
@@ -85,10 +97,7 @@ def _chunk_reader(dataset: h5py.Dataset, chunk: tuple[int, ...]) -> Callable[[Co
         return whole.reshape(shape)
 
     def directly(corner: Corner) -> Array:
-        try:
-            skipped, content = dataset.id.read_direct_chunk(corner[:rank])
-        except (OSError, RuntimeError) as error:
-            raise DataError(f"{dataset.name} is not all there from frame {corner[0]} on: {error}") from error
+        skipped, content = dataset.id.read_direct_chunk(corner[:rank])
         for position, code in reversed(list(enumerate(filters))):
             if skipped >> position & 1:  # stored raw, since it did not compress
                 continue

@@ -157,9 +157,12 @@ class Episode:
             if length != len(self):
                 raise DataError(f"{key} has {length} frames where the episode has {len(self)}")
         for key, signal in self.signals.items():
-            if signal.values.dtype.kind == "f" and not np.isfinite(signal.values).all():
-                frame = np.argwhere(~np.isfinite(signal.values))[0, 0]
-                raise DataError(f"{key} holds NaN or infinity at frame {frame}")
+            require_finite(key, signal.values)
+
+
+def require_finite(name: str, values: Array) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise DataError(f"{name} holds NaN or infinity at frame {np.argwhere(~np.isfinite(values))[0, 0]}")
 
 
 def command_like(state: Signal, values: Array) -> Signal:

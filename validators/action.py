@@ -29,7 +29,8 @@ MIXED = Check(
     "action-mixed",
     "error",
     "Episodes, or joints of the arm, follow different action conventions.",
-    "`fr3ds convert DATASET -o FIXED --action achieved` makes them alike; --action command with --skip-bad keeps the commanded ones.",
+    "`fr3ds convert DATASET -o FIXED --action achieved` makes them alike; "
+    "--action command with --skip-bad keeps the commanded ones.",
 )
 UNEXPECTED = Check(
     "action-unexpected",

@@ -68,7 +68,8 @@ def _check_features(scan: Scan) -> None:
         elif not (feature.visual or feature.numeric or feature.dtype in ("string", "language", "large_string")):
             scan.findings.add(INFO_INVALID, f"feature {key} has the unknown dtype {feature.dtype!r}", subject=key)
         elif feature.numeric and len(feature.shape) == 1 and names and len(names) > 1:
-            if (distinct := len(set(map(str, names)))) != feature.shape[0] or len(names) != distinct:
+            distinct = len(set(map(str, names)))
+            if not distinct == len(names) == feature.shape[0]:
                 message = f"{key} has {feature.shape[0]} columns but {distinct} distinct names"
                 scan.findings.add(NAMES, message, subject=key)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fr3ds.dataset.read import Dataset
-from fr3ds.episode import Array
+from fr3ds.episode import Array, require_finite
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, COMMAND, STATE
 from fr3ds.signals.motion import Columns, Motion
@@ -26,8 +26,8 @@ def load_motion(dataset: Dataset) -> tuple[Motion | None, dict[int, str]]:
     for entry in dataset.entries:
         try:
             arrays = dataset.arrays(entry, keys)
-            if broken := [key for key in keys if not np.isfinite(arrays[key]).all()]:
-                raise DataError(f"{broken[0]} holds NaN or infinity")
+            for key in keys:
+                require_finite(key, arrays[key])
             episodes.append((entry.index, arrays))
         except DataError as error:
             problems[entry.index] = str(error)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.video.reformatter import VideoReformatter
 
 from fr3ds.dataset.depth import code_by_millimetre
+from fr3ds.dataset.scaler import scaler
 from fr3ds.dataset.video_join import frame_rate
 from fr3ds.episode import Array, ImageFormat
 
@@ -21,15 +21,18 @@ DEPTH_CODEC, DEPTH_PIX_FMT = "hevc", "gray12le"
 @dataclass(frozen=True)
 class Encoder:
     library: str
-    crf: int
+    crf: float
     preset: str | int
     extra_options: dict[str, str]
 
 
+# With a keyframe every 2 frames, motion search buys little, while mbtree (which spends the bits
+# on the keyframe that both frames use) buys a lot. The rest trades sensor noise for colour.
+_X264 = "bframes=0:scenecut=0:weightp=0:subme=0:mbtree=1:rc-lookahead=2:deadzone-intra=17:chroma-qp-offset=-2"
 # Each runs on one thread, so its bytes do not depend on the machine's cores.
 _X265 = "log-level=none:pools=none:frame-threads=1:bframes=0:open-gop=0:rc-lookahead=1:info=0"
 ENCODERS = {
-    "h264": Encoder("libx264", 20, "veryfast", {"tune": "psnr", "bf": "0"}),
+    "h264": Encoder("libx264", 21, "superfast", {"tune": "psnr", "x264-params": _X264}),
     "av1": Encoder("libsvtav1", 30, 12, {"svtav1-params": "lp=1"}),  # lerobot's own settings
     "hevc": Encoder("libx265", 20, "veryfast", {"x265-params": _X265}),
 }
@@ -45,7 +48,7 @@ def encode(images: Iterable[Array], path: Path, video: ImageFormat, fps: float) 
     os.environ.setdefault("SVT_LOG", "1")  # errors only
     encoder = _encoder(video)
     options = {"g": KEYFRAME_INTERVAL, "crf": encoder.crf, "preset": encoder.preset, **encoder.extra_options}
-    reformatter = VideoReformatter()
+    to_planes = scaler(format=video.pix_fmt)
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         stream: Any = container.add_stream(
             encoder.library, frame_rate(fps), options={name: str(value) for name, value in options.items()}
@@ -56,7 +59,7 @@ def encode(images: Iterable[Array], path: Path, video: ImageFormat, fps: float) 
             if video.depth:
                 frame = av.VideoFrame.from_ndarray(code_by_millimetre(video.depth)[image], DEPTH_PIX_FMT)
             else:
-                frame = reformatter.reformat(av.VideoFrame.from_numpy_buffer(image), format=video.pix_fmt)
+                frame = to_planes(av.VideoFrame.from_numpy_buffer(image))
             frame.pts = number
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -9,10 +9,10 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from fr3ds.dataset.damage import describe_damage, require_file
 from fr3ds.dataset.depth import millimetre_by_code
+from fr3ds.dataset.scaler import scaler
 from fr3ds.episode import Array, DepthScale, Window
 from fr3ds.errors import DataError, reading
 from fr3ds.source import file_stamp
@@ -85,7 +85,7 @@ def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: W
     index = index_video(path)
     keyframes = np.union1d(index.frame_of_packet[index.keyframe], [0])
     starts = keyframes[np.searchsorted(keyframes, frames, side="right") - 1]
-    reformatter = VideoReformatter()
+    to_pixels = scaler(format="gray12le" if depth else "rgb24")
     with reading(str(path)), open_video(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
@@ -98,5 +98,5 @@ def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: W
             if frame is None or frame.pts != index.pts[number] or frame.is_corrupt:
                 raise DataError(f"frame {number} of {path} cannot be decoded")
             position = number
-            image = window.cut(reformatter.reformat(frame, format="gray12le" if depth else "rgb24").to_ndarray())
+            image = window.cut(to_pixels(frame).to_ndarray())
             yield millimetre_by_code(depth)[image] if depth else image

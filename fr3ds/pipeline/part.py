@@ -1,7 +1,6 @@
 """One source episode, converted and waiting on disk for assembly. Its record file marks it as finished."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -52,7 +51,7 @@ class Part:
             for values in (values for piece in arrays for values in piece.values()):
                 # Through `write`, a full disk raises an error that says so.
                 np.save(_Stream(file), values.astype(str) if values.dtype == object else values, allow_pickle=False)
-        clips = [clip.path for piece in pieces for clip in piece.clips.values() if not os.path.isabs(clip.path)]
+        clips = [clip.path for piece in pieces for clip in piece.clips.values() if not Path(clip.path).is_absolute()]
         sizes = {name: (self.folder / name).stat().st_size for name in (self.file("npy").name, *clips)}
         record = {"sizes": sizes, "pieces": [asdict(piece) for piece in pieces]}
         self.file("tmp").write_text(json.dumps(record))

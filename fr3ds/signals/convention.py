@@ -140,7 +140,7 @@ def _partners(action: Columns, state: Columns, unexplained: Array, moving: Array
     }
     rates = {c for c, name in enumerate(action.names or ()) if re.search("vel|delta|torque|effort", name.lower())}
     # Joints often move together, so the same position wins unless another fits far better.
-    cost = unexplained * np.where(np.eye(*unexplained.shape, dtype=bool), 0.25, 1)
+    cost = unexplained * np.where(np.eye(len(unexplained), unexplained.shape[1]), 0.25, 1)
     for column, partner in zip(*np.unravel_index(np.argsort(cost, axis=None), cost.shape), strict=True):
         fits = moving[column] and unexplained[column, partner] < MAX_UNEXPLAINED
         if fits and column not in partners and partner not in partners.values():

@@ -1,0 +1,64 @@
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import fr3ds
+from fr3ds.samples.collector import write_collector_file
+from fr3ds.samples.teleop import teleoperate
+
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+OUTSIDE_DATA = Path(os.environ.get("FR3DS_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+LENGTHS = (61, 48, 75)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-lerobot", action="store_true", help="fail, not skip, where lerobot is missing")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lerobot") and importlib.util.find_spec("lerobot") is None:
+        give_up = pytest.fail if item.config.getoption("--require-lerobot") else pytest.skip
+        give_up("needs the `lerobot` extra on Python 3.12 or later")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
+
+
+@pytest.fixture(scope="session")
+def outside():
+    """Third-party recordings, which are not in the repository."""
+    if not OUTSIDE_DATA.is_dir():
+        pytest.skip("needs the outside recordings: set FR3DS_TEST_DATA")
+    return OUTSIDE_DATA
+
+
+@pytest.fixture(scope="session")
+def teleops():
+    return [teleoperate(frames, seed) for seed, frames in enumerate(LENGTHS)]
+
+
+@pytest.fixture
+def logs(tmp_path, teleops):
+    """A collector file that the test may change."""
+    return write_collector_file(tmp_path / "logs" / "pick_demo.hdf5", teleops, size=(48, 64), depth=True)
+
+
+@pytest.fixture(scope="session")
+def converted(tmp_path_factory, teleops):
+    """A default conversion. Do not change it."""
+    root = tmp_path_factory.mktemp("converted")
+    fr3ds.convert(write_collector_file(root / "pick_demo.hdf5", teleops, size=(96, 128)), root / "dataset")
+    return root / "dataset"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
