@@ -15,7 +15,7 @@ import cv2
 import h5py
 import numpy as np
 from lerobot_writer import CAMERAS, framed
-from measure import FR3DS, compile_bytecode, measure, print_table
+from measure import FR3DS, compile_bytecode, measure, print_table, warm
 
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.teleop import teleoperate
@@ -70,6 +70,7 @@ def main() -> None:
             }
             rows, ours = [], 0.0
             for name, command in contenders.items():
+                warm(logs)
                 run = measure(command)
                 ours = ours or run.seconds
                 megabytes = sum(path.stat().st_size for path in output.rglob("*.mp4")) / 1e6

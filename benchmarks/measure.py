@@ -37,6 +37,14 @@ def compile_bytecode(*packages: str) -> None:
             compileall.compile_dir(folder, quiet=2)
 
 
+def warm(path: Path) -> None:
+    """Read the input, so that every contender finds it in the page cache."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb") as stream:
+            while stream.read(2**24):
+                pass
+
+
 def measure(command: Sequence[object], check: bool = True) -> Measurement:
     with tempfile.TemporaryDirectory() as folder:
         record = Path(folder) / "record"
