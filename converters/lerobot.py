@@ -18,7 +18,7 @@ from fr3ds.dataset.read import Dataset, Entry, episode_arrays
 from fr3ds.dataset.video_index import decode_frames, index_video
 from fr3ds.episode import Array, Camera, Episode, ImageFormat, LeftOut, Signal, Window, one_task
 from fr3ds.errors import DataError, reading
-from fr3ds.signals.convention import ActionStudy, most_common, study_action
+from fr3ds.signals.convention import ActionStudy, agrees, most_common, study_action
 from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
 
 _OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "fr3ds", "meta"}
@@ -115,7 +115,7 @@ def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
 
 def _action_declaration(measured: str, declared: Mapping[str, Any]) -> Mapping[str, Any]:
     """The dataset's own declaration, unless its numbers contradict it."""
-    return declared if declared.get("convention") == measured else {"convention": measured}
+    return declared if agrees(declared.get("convention"), measured) else {"convention": measured}
 
 
 def _is_carried(feature: Feature) -> bool:

@@ -8,17 +8,40 @@ from fr3ds.errors import DataError, Fr3dsError, UsageError
 if TYPE_CHECKING:
     from fr3ds.commands.convert import convert
     from fr3ds.commands.demo import demo
+    from fr3ds.commands.identify import identify
     from fr3ds.commands.simulate_chunks import simulate_chunks
+    from fr3ds.commands.simulate_filter import simulate_filter
     from fr3ds.commands.validate import validate
+    from fr3ds.follower.demonstrations import load_demonstrations
+    from fr3ds.follower.filter import respond
+    from fr3ds.follower.parameters import JointFilter
 
 __version__ = "0.1.0"
-__all__ = ["DataError", "Fr3dsError", "UsageError", "convert", "demo", "simulate_chunks", "validate"]
+__all__ = [
+    "DataError",
+    "Fr3dsError",
+    "JointFilter",
+    "UsageError",
+    "convert",
+    "demo",
+    "identify",
+    "load_demonstrations",
+    "respond",
+    "simulate_chunks",
+    "simulate_filter",
+    "validate",
+]
+_NOT_COMMANDS = {
+    "JointFilter": "follower.parameters",
+    "load_demonstrations": "follower.demonstrations",
+    "respond": "follower.filter",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import a command on first use, so that `import fr3ds` and `fr3ds --help` stay instant."""
+    """Import on first use, so that `import fr3ds` and `fr3ds --help` stay instant."""
     if name in __all__:
-        return getattr(import_module(f"fr3ds.commands.{name}"), name)
+        return getattr(import_module(f"fr3ds.{_NOT_COMMANDS.get(name, f'commands.{name}')}"), name)
     raise AttributeError(f"module 'fr3ds' has no attribute {name!r}")
 
 

@@ -3,14 +3,16 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 import fr3ds
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.teleop import teleoperate
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 OUTSIDE_DATA = Path(os.environ.get("FR3DS_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))

@@ -11,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.dataset.layout import FileSizes
+from fr3ds.dataset.write import FinishedEpisode, write_dataset
+
 FR3DS = [sys.executable, "-m", "fr3ds"]
 AGENT, WRIST = "observation.images.agent", "observation.images.wrist"
 DATA = "data/chunk-000/file-000.parquet"
@@ -79,3 +82,18 @@ def edit_parquet(path):
 
 def reasons(result):
     return {item.what: item.reason for item in result.left_out}
+
+
+def write_motion(root, states, actions, fps=20, robot="other", names=None, **more):
+    """A dataset of these (T, columns) arrays, an episode each. `more` has further features, dots spelled __."""
+    columns = {"observation.state": states, "action": actions} | {k.replace("__", "."): v for k, v in more.items()}
+    features = {
+        key: {"dtype": "float32", "shape": [values[0].shape[1]], "names": (names or {}).get(key)}
+        for key, values in columns.items()
+    }
+    episodes = (
+        FinishedEpisode({k: v[n].astype(np.float32) for k, v in columns.items()}, [("move", len(state))], {}, {})
+        for n, state in enumerate(states)
+    )
+    write_dataset(root, episodes, features, fps, robot, FileSizes())
+    return root

@@ -20,7 +20,7 @@ def run(*arguments):
 def test_the_demo_shows_the_stutter(tmp_path):
     done = cli("demo", tmp_path / "데모 폴더")
     assert done.returncode == 0, done.stderr
-    rows = {tuple(line.split()[:3]) for line in done.stdout.splitlines()}
+    rows = {tuple(line.replace("sync", "").split()[:3]) for line in done.stdout.splitlines()}
     assert ("command", "10", "1.00") in rows and {("achieved", "10", f"0.6{n}") for n in (5, 6, 7)} & rows
     assert run("demo", tmp_path / "데모 폴더").exit_code == 2
 
@@ -33,7 +33,10 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_an_example_and_a_function_with_its_options(name):
     assert f"Example: fr3ds {name.replace('_', '-')}" in run(name.replace("_", "-"), "--help").stdout
-    options = {option.removeprefix("no_") for option in inspect.signature(COMMANDS[name]).parameters} - {"as_json"}
+    options = {option.removeprefix("no_") for option in inspect.signature(COMMANDS[name]).parameters} - {
+        "as_json",
+        "by_episode",
+    }
     assert options == set(inspect.signature(getattr(fr3ds, name)).parameters) - {"progress"}
 
 

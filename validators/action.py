@@ -4,14 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fr3ds.signals.convention import UNDECIDED, ActionStudy, most_common
+from fr3ds.signals.convention import UNDECIDED, ActionStudy, agrees, most_common
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import Check
 from fr3ds.validators.scan import Scan
 from fr3ds.wording import count, some
 
 USE_COMMAND = "`fr3ds convert DATASET -o FIXED --action command` uses the recorded command."
-RECORD_COMMAND = "Record the leader's command and use it as the action."
+RECORD_COMMAND = (
+    "Record the leader's command as the action, or estimate it: `fr3ds convert DATASET -o FIXED --action recovered`."
+)
 
 ACHIEVED = Check(
     "action-achieved",
@@ -38,7 +40,13 @@ UNEXPECTED = Check(
     "The convention contradicts --expect-action or the dataset's own declaration.",
     "Convert again with the --action you want.",
 )
-CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED)
+ESTIMATED = Check(
+    "action-estimated",
+    "info",
+    "The action is a recovered command: an estimate, without the lead that contact or saturation hid.",
+    "Record the leader's command in new demonstrations.",
+)
+CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED)
 
 
 @dataclass(frozen=True)
@@ -82,8 +90,10 @@ def run(scan: Scan) -> None:
     elif study.convention == "mixed":
         _report_mixture(scan, motion, study)
     declared = scan.declaration.get("action", {}).get("convention")
+    if declared == "recovered":
+        scan.findings.add(ESTIMATED, "the action is an estimate of the command, recovered from the achieved motion")
     for who, expected in (("--expect-action", scan.expect_action), ("meta/fr3ds.json", declared)):
-        if expected and expected != study.convention:
+        if expected and not agrees(expected, study.convention):
             message = f"{who} says '{expected}' but the action is '{study.convention}'"
             scan.findings.add(UNEXPECTED, message, subject=who)
 

@@ -15,7 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, convert.convert, validate.validate, simulate.simulate_chunks):
+for command in (
+    demo.demo,
+    convert.convert,
+    validate.validate,
+    simulate.identify,
+    simulate.simulate_filter,
+    simulate.simulate_chunks,
+):
     app.command()(command)
 
 

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 import fr3ds
-from fr3ds.cli.output import Json, list_left_out, run_command, say, table
+from fr3ds.cli import options
+from fr3ds.cli.options import Json, option
+from fr3ds.cli.output import list_left_out, run_command, say, table
 from fr3ds.dataset.layout import FileSizes
 from fr3ds.wording import count, some
 
@@ -18,56 +20,56 @@ if TYPE_CHECKING:
 ACTION_MEANINGS = {
     "command": "the leader's command",
     "achieved": "the next state",
+    "recovered": "an estimate of the leader's command",
     "other": "kept as it is; it is not a position target",
 }
 MAX_EPISODE_NUMBER = 10_000_000
 
 
-def _option(text: str, metavar: str, *flags: str) -> Any:
-    return Option(*flags, help=text, metavar=metavar, show_default=False)
-
-
 def convert(
     sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or LeRobot datasets.")],
-    output: Annotated[Path, _option("The dataset's folder.", "DIR", "--output", "-o")],
+    output: Annotated[Path, option("The dataset's folder.", "DIR", "--output", "-o")],
     source_format: Annotated[
-        str | None, _option("Read only this format: hdf5, gello or lerobot.", "FORMAT", "--from")
+        str | None, option("Read only this format: hdf5, gello or lerobot.", "FORMAT", "--from")
     ] = None,
     action: Annotated[
         str,
-        _option(
-            "auto (default): the leader's command where recorded, else the next state. Or command, or achieved.", "KIND"
+        option(
+            "auto (default): the leader's command where recorded, else the next state. "
+            "Or command, achieved, or recovered: an estimate of a command that was not recorded.",
+            "KIND",
         ),
     ] = "auto",
-    fps: Annotated[float | None, _option("Resample to this rate. Default: the recorded one.", "HZ")] = None,
-    task: Annotated[str | None, _option("The task text of every episode.", "TEXT")] = None,
-    episodes: Annotated[str | None, _option("Only these, counted from 0 across the sources: 0-9,12.", "LIST")] = None,
-    drop_episodes: Annotated[str | None, _option("All but these.", "LIST")] = None,
+    fps: Annotated[float | None, option("Resample to this rate. Default: the recorded one.", "HZ")] = None,
+    task: Annotated[str | None, option("The task text of every episode.", "TEXT")] = None,
+    episodes: Annotated[str | None, option("Only these, counted from 0 across the sources: 0-9,12.", "LIST")] = None,
+    drop_episodes: Annotated[str | None, option("All but these.", "LIST")] = None,
     include_failed: Annotated[
         bool | None,
-        _option(
+        option(
             "Episodes marked as failed. Default: task files keep them, scene files do not.",
             "",
             "--include-failed/--exclude-failed",
         ),
     ] = None,
     cameras: Annotated[
-        list[str] | None, _option("Only these: agent,wrist. Default: those that all episodes have.", "LIST")
+        list[str] | None, option("Only these: agent,wrist. Default: those that all episodes have.", "LIST")
     ] = None,
     no_video: Annotated[bool, Option("--no-video", help="Leave out every camera.")] = False,
     depth: Annotated[bool, Option("--depth", help="Write depth images too.")] = False,
     image_size: Annotated[
-        int | None, _option("Crop to a square and resize to N x N. Default: as recorded.", "N")
+        int | None, option("Crop to a square and resize to N x N. Default: as recorded.", "N")
     ] = None,
-    codec: Annotated[
-        str | None, _option("h264 (default) or av1. Without it, existing video is copied.", "NAME")
-    ] = None,
-    ee_scale: Annotated[float | None, _option("Metres that are 1 in action_ee. Default: 0.1.", "M")] = None,
-    ee_rot_scale: Annotated[float | None, _option("Radians that are 1 in action_ee. Default: 0.5.", "RAD")] = None,
-    ee_frame: Annotated[str | None, _option("The frame of action_ee: ee (default) or base.", "FRAME")] = None,
+    codec: Annotated[str | None, option("h264 (default) or av1. Without it, existing video is copied.", "NAME")] = None,
+    ee_scale: Annotated[float | None, option("Metres that are 1 in action_ee. Default: 0.1.", "M")] = None,
+    ee_rot_scale: Annotated[float | None, option("Radians that are 1 in action_ee. Default: 0.5.", "RAD")] = None,
+    ee_frame: Annotated[str | None, option("The frame of action_ee: ee (default) or base.", "FRAME")] = None,
     ee_clip: Annotated[bool, Option("--ee-clip", help="Clip action_ee to -1..1.")] = False,
-    urdf: Annotated[Path | None, _option("The robot's model, for action_ee. A Franka needs none.", "FILE")] = None,
-    ee_link: Annotated[str | None, _option("The URDF's tool link. Default: the end of the arm.", "NAME")] = None,
+    urdf: Annotated[Path | None, option("The robot's model, for action_ee. A Franka needs none.", "FILE")] = None,
+    ee_link: Annotated[str | None, option("The URDF's tool link. Default: the end of the arm.", "NAME")] = None,
+    follower: options.Follower = None,
+    wn: options.Wn = None,
+    delay_ms: options.DelayMs = None,
     data_file_mb: Annotated[
         float, Option(help="Start a new data file at this size.", metavar="MB")
     ] = FileSizes.data_mb,
@@ -77,7 +79,7 @@ def convert(
     files_per_chunk: Annotated[
         int, Option(help="Files in each chunk folder.", metavar="N")
     ] = FileSizes.files_per_chunk,
-    workers: Annotated[int | None, _option("Cores to use. Default: all.", "N")] = None,
+    workers: Annotated[int | None, option("Cores to use. Default: all.", "N")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the dataset at the output.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad episodes, and list them.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be written.")] = False,
@@ -89,9 +91,9 @@ def convert(
 
     Example: fr3ds convert logs/ -o dataset --image-size 224
     """
-    options = dict(locals())
-    del options["as_json"], options["no_video"]
-    options |= {
+    given = dict(locals())
+    del given["as_json"], given["no_video"]
+    given |= {
         "episodes": _numbers(episodes),
         "drop_episodes": _numbers(drop_episodes),
         "cameras": [name.strip() for names in cameras for name in names.split(",") if name.strip()]
@@ -99,7 +101,7 @@ def convert(
         else None,
         "video": not no_video,
     }
-    run_command(lambda: fr3ds.convert(**options, progress=True), show, as_json, "Run the same command to resume.")
+    run_command(lambda: fr3ds.convert(**given, progress=True), show, as_json, "Run the same command to resume.")
 
 
 def _numbers(text: str | None) -> set[int] | None:

@@ -7,7 +7,8 @@ from typer import Argument
 
 import fr3ds
 from fr3ds.cli.convert import ACTION_MEANINGS, headline
-from fr3ds.cli.output import Json, run_command, say
+from fr3ds.cli.options import Json
+from fr3ds.cli.output import run_command, say
 from fr3ds.cli.simulate import chunk_table
 from fr3ds.cli.validate import verdict
 

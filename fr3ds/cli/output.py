@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, is_dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from fr3ds.episode import LeftOut
 
 Result = TypeVar("Result")
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 
 INTERRUPTED = 130
 MOST_LINES = 20
@@ -25,6 +24,11 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def say(text: str = "", **style: Any) -> None:
     typer.secho(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), **style)
+
+
+def figure(value: float | None) -> str | None:
+    """Three significant digits."""
+    return None if value is None else f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:

@@ -1,53 +1,165 @@
 """The options and output of the follower simulator's commands."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import fr3ds
-from fr3ds.cli.output import Json, list_left_out, run_command, say, table
+from fr3ds.cli import options
+from fr3ds.cli.options import option
+from fr3ds.cli.output import figure, list_left_out, run_command, say, table
+from fr3ds.wording import ranges
 
 if TYPE_CHECKING:
+    from fr3ds.commands.identify import Identification
     from fr3ds.commands.simulate_chunks import ChunkSimulation
+    from fr3ds.commands.simulate_filter import FilterSimulation
+    from fr3ds.follower.chunks import Figures
+    from fr3ds.follower.parameters import Follower
+
+FIGURES = ("efficiency", "slowdown", "lag steps", "regression", "backward")
+
+
+def identify(
+    dataset: options.DatasetOrSample = None,
+    save: Annotated[Path | None, option("Write the parameters as JSON, for --follower.", "FILE")] = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit the follower's filter to commands and states.
+
+    Example: fr3ds identify dataset --save follower.json
+    """
+    run_command(lambda: fr3ds.identify(dataset, save=save, plot=plot), show_fit, as_json)
+
+
+def simulate_filter(
+    dataset: options.DatasetOrSample = None,
+    follower: options.Follower = None,
+    wn: options.Wn = None,
+    delay_ms: options.DelayMs = None,
+    v_max: options.VMax = None,
+    a_max: options.AMax = None,
+    j_max: options.JMax = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show double filtering: replay each kind of action.
+
+    The follower is fitted to the dataset unless you give one.
+
+    Example: fr3ds simulate-filter dataset --plot replay.png
+    """
+    given = dict(locals())
+    del given["as_json"]
+    run_command(lambda: fr3ds.simulate_filter(**given), show_replays, as_json)
 
 
 def simulate_chunks(
-    dataset: Annotated[Path | None, Argument(help="A LeRobot dataset. Default: a synthetic sample.")] = None,
-    horizon: Annotated[list[int] | None, Option(help="Actions run from each chunk; repeatable. Default: 10.")] = None,
-    wn: Annotated[float | None, Option(help="The follower's natural frequency, in rad/s.")] = None,
-    v_max: Annotated[float | None, Option(help="Its speed limit.")] = None,
-    a_max: Annotated[float | None, Option(help="Its acceleration limit.")] = None,
-    as_json: Json = False,
+    dataset: options.DatasetOrSample = None,
+    horizon: Annotated[list[int] | None, option("Actions in a chunk; repeatable. Default: 10.", "N")] = None,
+    executor: Annotated[list[str] | None, option("sync (default), ensemble or overlap; repeatable.", "NAME")] = None,
+    gap_ms: Annotated[float, option("How long the policy takes to answer. Default: 0.", "MS")] = 0,
+    ensemble_decay: Annotated[float, Option(help="ACT's coefficient; 0 is uniform.", metavar="M")] = 0.01,
+    follower: options.Follower = None,
+    wn: options.Wn = None,
+    delay_ms: options.DelayMs = None,
+    v_max: options.VMax = None,
+    a_max: options.AMax = None,
+    j_max: options.JMax = None,
+    plot: options.Plot = None,
+    by_episode: Annotated[bool, Option("--by-episode", help="Print each episode's figures too.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Predict how a chunking policy will stutter.
 
-    Example: fr3ds simulate-chunks dataset --horizon 10
+    The follower is fitted to the dataset unless you give one.
+
+    Example: fr3ds simulate-chunks dataset --horizon 10 --horizon 50 --plot stutter.png
     """
-    run_command(
-        lambda: fr3ds.simulate_chunks(dataset, horizon=horizon or 10, wn=wn, v_max=v_max, a_max=a_max),
-        show_chunks,
-        as_json,
+    given = dict(locals())
+    given.update(horizon=horizon or 10, executor=executor or "sync")
+    del given["as_json"], given["by_episode"]
+    run_command(lambda: fr3ds.simulate_chunks(**given), partial(show_chunks, by_episode=by_episode), as_json)
+
+
+def show_fit(result: "Identification") -> None:
+    say(f"The follower of {result.dataset}, in the data's own unit\n", bold=True)
+    rows = [
+        (
+            j.name,
+            j.fit,
+            figure(j.wn),
+            _milliseconds(j.delay_s),
+            *map(figure, (j.offset, j.v_max, j.a_max, j.lag_ticks, j.rms_error, j.baseline_error)),
+        )
+        for j in result.joints
+    ]
+    table(("joint", "fit", "wn", "delay ms", "offset", "v_max", "a_max", "lag ticks", "error", "no model"), rows, 2)
+    say("\n  Errors are RMS on held-out motion. A limit is shown only where the data reaches it.")
+    _close(result)
+
+
+def show_replays(result: "FilterSimulation") -> None:
+    say(f"Replays of {result.dataset}, in the data's own unit", bold=True)
+    _show_follower(result.follower)
+    rows = [
+        (
+            r.motion,
+            *map(figure, (r.rms_error, r.max_error)),
+            *(None if lag is None else f"{lag:z.1f}" for lag in (r.lag_ticks, r.lag_behind_command_ticks)),
+            *map(figure, (r.peak_speed, r.jerk_rms, r.high_frequency_power, r.overshoot)),
+        )
+        for r in result.rows
+    ]
+    table(
+        ("motion", "RMS error", "max error", "lag", "from leader", "peak speed", "jerk RMS", "> 2 Hz", "overshoot"),
+        rows,
     )
+    say("\n  Error, lag (in ticks), power above 2 Hz and overshoot are relative to the recording.")
+    _close(result)
 
 
 def chunk_table(result: "ChunkSimulation") -> None:
-    rows = [
-        (
-            r.action,
-            r.horizon,
-            f"{r.efficiency:.2f}",
-            f"{r.slowdown:.2f}x",
-            f"{r.lag_steps:.1f}",
-            f"{r.backward_fraction:.0%}",
-        )
-        for r in result.runs
-    ]
-    table(("action", "horizon", "efficiency", "slowdown", "lag steps", "backward"), rows)
+    rows = [(run.action, run.executor, run.horizon, *_figures(run)) for run in result.runs]
+    table(("action", "executor", "horizon", *FIGURES), rows, text_columns=2)
 
 
-def show_chunks(result: "ChunkSimulation") -> None:
+def show_chunks(result: "ChunkSimulation", by_episode: bool) -> None:
     say(f"A perfect policy on {result.dataset}", bold=True)
-    say(f"Follower: {result.follower}\n")
+    _show_follower(result.follower)
     chunk_table(result)
+    for run in result.runs:
+        if by_episode or run.unfinished:
+            stalls = f": never finishes episodes {ranges(run.unfinished)}" if run.unfinished else ""
+            say(f"\n{run.action}, {run.executor}, horizon {run.horizon}{stalls}", bold=True)
+        if by_episode:
+            table(("episode", *FIGURES), [(episode.episode, *_figures(episode)) for episode in run.episodes])
+    _close(result)
+
+
+def _figures(f: "Figures") -> tuple[str, ...]:
+    steps = (f"{f.lag_steps:.1f}", f"{f.regression_steps:.1f}")
+    return (f"{f.efficiency:.2f}", f"{f.slowdown:.2f}x", *steps, f"{f.backward_fraction:.0%}")
+
+
+def _milliseconds(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{seconds * 1000:.0f}"
+
+
+def _show_follower(follower: "Follower") -> None:
+    say(f"Follower: {follower.origin}\n")
+    rows = [
+        (j.name, figure(j.wn), _milliseconds(j.delay_s), *map(figure, (j.v_max, j.a_max, j.j_max)))
+        for j in follower.joints
+    ]
+    alike = len({row[1:] for row in rows}) == 1
+    table(("joint", "wn", "delay ms", "v_max", "a_max", "j_max"), [("all", *rows[0][1:])] if alike else rows)
+    say()
+
+
+def _close(result: "Identification | FilterSimulation | ChunkSimulation") -> None:
     list_left_out("Left out", result.left_out)
+    say(f"\n{result.verdict}", bold=True)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import fr3ds
-from fr3ds.cli.output import Json, run_command, say
+from fr3ds.cli.options import Json
+from fr3ds.cli.output import run_command, say
 from fr3ds.wording import count, ranges, some
 
 if TYPE_CHECKING:

@@ -6,6 +6,8 @@ from pathlib import Path
 from fr3ds.converters import CONVERTERS
 from fr3ds.dataset.layout import FileSizes
 from fr3ds.errors import UsageError, require_choice, require_range
+from fr3ds.follower.parameters import FollowerChoice
+from fr3ds.follower.saved import load_follower
 from fr3ds.pipeline.options import EeOptions, Options
 from fr3ds.pipeline.run import Conversion, Execution, run
 
@@ -32,6 +34,9 @@ def convert(
     ee_clip: bool = False,
     urdf: str | Path | None = None,
     ee_link: str | None = None,
+    follower: str | Path | None = None,
+    wn: float | None = None,
+    delay_ms: float | None = None,
     data_file_mb: float = FileSizes.data_mb,
     video_file_mb: float = FileSizes.video_mb,
     files_per_chunk: int = FileSizes.files_per_chunk,
@@ -67,6 +72,7 @@ def convert(
         image_size=image_size,
         codec=codec,
         ee=EeOptions(ee_scale, ee_rot_scale, ee_frame, ee_clip, Path(urdf).expanduser() if urdf else None, ee_link),
+        follower=FollowerChoice(load_follower(follower), wn, delay_ms),
         sizes=FileSizes(data_file_mb, video_file_mb, files_per_chunk),
         skip_bad=skip_bad,
     )

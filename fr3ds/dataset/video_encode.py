@@ -53,8 +53,9 @@ def encode(images: Iterable[Array], path: Path, video: ImageFormat, fps: float) 
         stream: Any = container.add_stream(
             encoder.library, frame_rate(fps), options={name: str(value) for name, value in options.items()}
         )
-        stream.height, stream.width, stream.pix_fmt = video.height, video.width, video.pix_fmt
-        stream.codec_context.thread_count = 1
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = video.height, video.width, video.pix_fmt
+        context.thread_count = 1
         for number, image in enumerate(images):
             if video.depth:
                 frame = av.VideoFrame.from_ndarray(code_by_millimetre(video.depth)[image], DEPTH_PIX_FMT)

@@ -43,7 +43,7 @@ class VideoIndex:
 
 def open_video(path: Path) -> InputContainer:
     # Naming the format keeps FFmpeg from following a playlist, and an absolute path is never a URL.
-    return av.open(str(path.absolute()), format="mp4", metadata_errors="ignore")
+    return av.open(str(path.absolute()), format="mp4")
 
 
 def index_video(path: Path) -> VideoIndex:

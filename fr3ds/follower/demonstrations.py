@@ -1,7 +1,9 @@
 """The arm's joints in each episode, with the leader's commands where they were recorded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from fr3ds.errors import DataError
 from fr3ds.names import GRIPPER, joint_names
 from fr3ds.samples.teleop import teleoperate
 from fr3ds.signals.convention import UNDECIDED, study_action
-from fr3ds.signals.motion import Columns, Motion
+from fr3ds.signals.motion import Columns, Motion, next_state
 
 SAMPLE = "the built-in synthetic sample"
 
@@ -21,7 +23,12 @@ SAMPLE = "the built-in synthetic sample"
 class Demonstration:
     episode: int
     state: Array  # (T, J) float64, in the dataset's units
-    command: Array | None  # (T, J)
+    command: Array | None  # (T, J), recorded or recovered
+
+    @property
+    def achieved(self) -> Array:
+        """(T, J) the next state; the last frame holds."""
+        return next_state(self.state)
 
 
 @dataclass(frozen=True)
@@ -31,35 +38,36 @@ class Demonstrations:
     robot: str | None
     joints: list[str]  # grippers are left out
     action: str  # the convention of the dataset's own action
+    commands: str | None  # "command" if they were recorded, "recovered" if they are an estimate
     episodes: list[Demonstration]
     left_out: list[LeftOut]
-
-    @property
-    def commanded(self) -> bool:
-        return self.episodes[0].command is not None
+    declared: Mapping[str, Any]  # what meta/fr3ds.json says of the action
 
 
 def load_demonstrations(dataset: str | Path | None = None) -> Demonstrations:
     """The moving episodes of a dataset, or of the built-in sample."""
     if dataset is None:
-        return _demonstrations(SAMPLE, _sample(), [])
-    motion, problems = load_motion(Dataset(dataset))
+        return _demonstrations(SAMPLE, _sample(), [], {})
+    opened = Dataset(dataset)
+    motion, problems = load_motion(opened)
     left_out = [LeftOut(f"episode {episode}", problem) for episode, problem in problems.items()]
     if motion is None:
         cause = f"{left_out[0].what}: {left_out[0].reason}" if left_out else "it has no observation.state"
         raise DataError(f"{dataset} has no motion to simulate ({cause}). `fr3ds validate` lists its defects.")
-    return _demonstrations(str(dataset), motion, left_out)
+    return _demonstrations(str(dataset), motion, left_out, opened.declaration.get("action", {}))
 
 
 def _sample() -> Motion:
-    episodes = [teleoperate(300, seed) for seed in range(4)]
+    episodes = [teleoperate(300, seed, span=0.35) for seed in range(4)]
     names = (*joint_names(7), GRIPPER)
     state = Columns(np.concatenate([episode.state for episode in episodes]), names)
     command = Columns(np.concatenate([episode.command for episode in episodes]), names)
     return Motion(20, list(range(4)), np.arange(5) * 300, state, action=command, robot="fr3")
 
 
-def _demonstrations(source: str, motion: Motion, left_out: list[LeftOut]) -> Demonstrations:
+def _demonstrations(
+    source: str, motion: Motion, left_out: list[LeftOut], declared: Mapping[str, Any]
+) -> Demonstrations:
     candidates = [(c, study_action(motion, c)) for c in (motion.action, motion.command) if c is not None]
     if not candidates:
         raise DataError(f"{source} has no action. `fr3ds convert --action achieved` gives it the next state.")
@@ -87,4 +95,10 @@ def _demonstrations(source: str, motion: Motion, left_out: list[LeftOut]) -> Dem
             command = np.ascontiguousarray(columns.values[span, targets], dtype=np.float64) if commanded else None
             episodes.append(Demonstration(number, state, command))
     names = [pair.name for pair in study.arm]
-    return Demonstrations(source, motion.fps, motion.robot, names, candidates[0][1].convention, episodes, left_out)
+    action = candidates[0][1].convention if motion.action else "none"
+    if action == "command" and declared.get("convention") == "recovered":
+        action = "recovered"
+    commands = (
+        None if not commanded else "recovered" if action == "recovered" and columns is motion.action else "command"
+    )
+    return Demonstrations(source, motion.fps, motion.robot, names, action, commands, episodes, left_out, declared)

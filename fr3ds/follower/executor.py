@@ -4,14 +4,30 @@ The policy finds the arm's place on the demonstration (its phase, in fractional 
 the demonstration's next actions from there. Any time it loses is owed to the action convention.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from fr3ds.episode import Array
 from fr3ds.follower.filter import Kernel, Q, advance, at_rest
 
-MAX_SLOWDOWN = 30  # an episode that takes longer than this never finishes
-TIME, PHASE, SENT = range(3)  # columns of a trace
+# An episode never finishes if the arm gains no frame in STALL_S, or it takes MAX_SLOWDOWN times as long.
+STALL_S = 20.0
+MAX_SLOWDOWN = 100
+# Columns of a trace, which has a row per tick: wall-clock ticks when the action is sent, the phase
+# of that action, and the arm's phase if the policy looked just before (else NaN).
+TIME, PROGRESS, PHASE = range(3)
+
+
+class Schedule(NamedTuple):
+    """When the policy is asked and which of its actions are sent. Every executor is one of these."""
+
+    horizon: int
+    period: int  # ticks between requests
+    lead: int  # ticks until a request is answered; the actions for those ticks are dropped
+    hold_steps: int  # filter steps for which the arm waits at each request
+    weights: Array  # (n,) of the latest n chunks, oldest first
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -42,31 +58,47 @@ def locate(path: Array, position: Array, low: float, high: float, tolerance: flo
     return best_phase
 
 
-@njit(cache=True, nogil=True)
-def _action_at(actions: Array, phase: float, out: Array) -> None:
-    before = min(int(phase), len(actions) - 1)
-    after = min(before + 1, len(actions) - 1)
-    for joint in range(len(out)):
-        out[joint] = actions[before, joint] + (phase - before) * (actions[after, joint] - actions[before, joint])
+@njit(cache=True, nogil=True, error_model="numpy")
+def run_policy(kernel: Kernel, path: Array, actions: Array, schedule: Schedule, tolerance: float) -> tuple[Array, bool]:
+    """Run the (T, J) actions of a (T, J) path for as long as it holds whole chunks.
 
-
-@njit(cache=True, nogil=True)
-def run_sync(kernel: Kernel, path: Array, actions: Array, horizon: int, tolerance: float) -> Array:
-    """Run whole chunks while the demonstration has them.
-
-    Returns a (boundaries, 3) trace: ticks of wall-clock time, the arm's phase, and the phase just
-    past the last action sent.
+    Returns the (ticks, 3) trace, whose last row is the start of a chunk, and whether it got to the end.
     """
-    follower = at_rest(kernel, path[0])
-    trace = np.zeros((MAX_SLOWDOWN * len(path) // horizon + 2, 3))
-    command = np.empty(path.shape[1])
-    phase, row = 0.0, 1
-    while phase + horizon <= len(path) - 1 and row < len(trace):
-        for step in range(horizon):
-            _action_at(actions, phase + step, command)
-            advance(kernel, follower, command, kernel.steps_per_tick)
-        sent = phase + horizon
-        phase = locate(path, follower.motion[Q], phase, sent, tolerance)
-        trace[row, TIME], trace[row, PHASE], trace[row, SENT] = row * horizon, phase, sent
-        row += 1
-    return trace[:row]
+    horizon, period, lead, hold_steps, weights = schedule
+    follower, command = at_rest(kernel, path[0]), np.empty(path.shape[1])
+    trace = np.empty((2 * len(path), 3))
+    patience = STALL_S / (kernel.steps_per_tick * kernel.dt) + horizon
+    phase = sent = milestone = 0.0
+    tick = milestone_tick = 0
+    while True:
+        if tick == len(trace):
+            trace = np.concatenate((trace, trace))
+        trace[tick, PHASE] = np.nan
+        if tick % period == 0:
+            phase = trace[tick, PHASE] = locate(path, follower.motion[Q], phase, max(phase, sent), tolerance)
+            if phase >= milestone + 1:
+                milestone, milestone_tick = phase, tick
+            if tick and hold_steps:
+                advance(kernel, follower, command, hold_steps)
+        newest = max(tick - lead, 0) // period * period  # the latest request that has been answered
+        chunks = min(len(weights), newest // period + 1)
+        total = progress = 0.0
+        for chunk in range(chunks):
+            total += weights[chunk]
+        command[:] = 0
+        for chunk in range(chunks):
+            asked = newest - (chunks - 1 - chunk) * period
+            due, weight = trace[asked, PHASE] + (tick - asked), weights[chunk] / total
+            before = min(int(due), len(actions) - 1)
+            after = min(before + 1, len(actions) - 1)
+            progress += weight * due
+            for joint in range(len(command)):
+                step = actions[after, joint] - actions[before, joint]
+                command[joint] += weight * (actions[before, joint] + (due - before) * step)
+        trace[tick, TIME], trace[tick, PROGRESS] = follower.clock[0] / kernel.steps_per_tick, progress
+        if tick and tick == newest + lead:
+            finished = trace[newest, PHASE] + horizon > len(path) - 1
+            if finished or tick - milestone_tick > patience or tick > MAX_SLOWDOWN * len(path):
+                return trace[: tick + 1], finished
+        advance(kernel, follower, command, kernel.steps_per_tick)
+        sent, tick = progress + 1, tick + 1

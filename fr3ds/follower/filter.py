@@ -7,32 +7,19 @@ Per joint, about every millisecond, with the command `u` held between ticks and 
     q = q + v dt
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from fr3ds.episode import Array
+from fr3ds.errors import UsageError
+from fr3ds.follower.parameters import JointFilter
 
 RATE_HZ = 1000
 WN, V_MAX, A_MAX, J_MAX, DELAY = range(5)  # rows of Kernel.parameters
 Q, V, A = range(3)  # rows of Running.motion
-
-
-@dataclass(frozen=True)
-class JointFilter:
-    """One joint's filter, in the data's own unit and seconds. A limit of None never binds."""
-
-    wn: float
-    delay_s: float = 0.0
-    offset: float = 0.0  # command - state at rest
-    v_max: float | None = None
-    a_max: float | None = None
-    j_max: float | None = None
-
-
-CASE_STUDY = JointFilter(wn=10.0, v_max=1.0, a_max=4.0, j_max=3000.0)
 
 
 class Kernel(NamedTuple):
@@ -51,18 +38,26 @@ class Running(NamedTuple):
     clock: Array  # (1,) steps taken
 
 
-def compile_filters(filters: list[JointFilter], fps: float) -> Kernel:
+def compile_filters(filters: Sequence[JointFilter], fps: float) -> Kernel:
+    rows = [(f.wn, f.v_max or np.inf, f.a_max or np.inf, f.j_max or np.inf, f.delay_s) for f in filters]
+    wn, v_max, a_max, j_max, delay_s = np.array(rows, dtype=np.float64).T
+    return kernel_of(wn, v_max, a_max, j_max, delay_s, fps)
+
+
+def kernel_of(wn: Array, v_max: Array, a_max: Array, j_max: Array, delay_s: Array, fps: float) -> Kernel:
+    """From (J,) parameters. A tick is a whole number of steps, so the step is 1 ms only roughly."""
     steps = max(1, round(RATE_HZ / fps))
     dt = 1 / (fps * steps)
-    rows = [(f.wn, f.v_max or np.inf, f.a_max or np.inf, f.j_max or np.inf, f.delay_s / dt) for f in filters]
-    return Kernel(np.ascontiguousarray(np.array(rows, dtype=np.float64).T), steps, dt)
+    return Kernel(np.array([wn, v_max, a_max, j_max, delay_s / dt]), steps, dt)
 
 
-def respond(filters: list[JointFilter], commands: Array, fps: float, start: Array | None = None) -> Array:
+def respond(filters: Sequence[JointFilter], commands: Array, fps: float, start: Array | None = None) -> Array:
     """The (T, J) states under (T, J) commands; state[t] is read before command[t] acts.
 
     The follower starts at rest at `start`, by default where the first command would hold it.
     """
+    if commands.ndim != 2 or commands.shape[1] != len(filters) or (start is not None and len(start) != len(filters)):
+        raise UsageError(f"{len(filters)} filters need (T, {len(filters)}) commands, not {commands.shape}.")
     targets = np.ascontiguousarray(commands - np.array([f.offset for f in filters]), dtype=np.float64)
     first = targets[0] if start is None else np.ascontiguousarray(start, dtype=np.float64)
     return run(compile_filters(filters, fps), targets, first)

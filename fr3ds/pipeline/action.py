@@ -1,38 +1,47 @@
 """Give an episode its `action`."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from fr3ds.episode import Episode, Signal, command_like
+from fr3ds.follower.parameters import Follower, FollowerChoice, assume_case_study
 from fr3ds.names import ACTION, COMMAND, GRIPPER_COMMAND, STATE, is_gripper
+from fr3ds.pipeline.plan import Recipe
+from fr3ds.signals.motion import next_state
 
 
-def with_action(episode: Episode, convention: str, commanded: str, retimed: bool) -> Episode:
-    """`commanded` is how much of the command every episode of the dataset has."""
+def with_action(episode: Episode, recipe: Recipe, retimed: bool) -> Episode:
+    convention, commanded = recipe.action, recipe.commanded
     signals = dict(episode.signals)
     gripper_command = signals.pop(GRIPPER_COMMAND, None)
     existing = signals.get(ACTION)
     before = episode.declared.get("action", {}).get("convention")
-    if convention == "none" or (before == convention and not (retimed and convention == "achieved")):
+    stale = (retimed and convention == "achieved") or recipe.follower is not None
+    if convention == "none" or (before == convention and not stale):
         return replace(episode, signals=signals)
     if existing is not None and before == "command":
         signals.setdefault(COMMAND, replace(existing, written_as=None))  # it is the only record of it
-    declaration = {"convention": convention}
+    declaration: dict[str, Any] = {"convention": convention}
     if convention == "command":
         action = signals[COMMAND]
     elif existing is not None:
-        action = _next_state(signals[STATE], existing)
+        action = _achieved(signals[STATE], existing)
     elif commanded == "arm":
-        action = _next_state(signals[STATE], signals[COMMAND])
+        action = _achieved(signals[STATE], signals[COMMAND])
         declaration["gripper"] = "command"
     elif commanded == "gripper" and gripper_command is not None:
-        action = _next_state(signals[STATE], _arm_and_gripper(signals[STATE], gripper_command))
+        action = _achieved(signals[STATE], _arm_and_gripper(signals[STATE], gripper_command))
         declaration["gripper"] = "command"
     else:
         state = signals[STATE]
-        action = command_like(state, np.concatenate([state.values[1:], state.values[-1:]]))
+        action = command_like(state, next_state(state.values))
         declaration["gripper"] = "achieved"
+    if recipe.follower is not None:
+        action, follower = _recovered(signals[STATE], action, episode, recipe.follower)
+        declaration |= {"estimate": True, "follower": {"joints": [asdict(joint) for joint in follower.joints]}}
+        episode = episode.noting(f"the action is an estimate of the command, through {follower.describe()}")
     signals[ACTION] = replace(action, written_as=existing.written_as if existing else None)
     episode = replace(episode, signals=signals, declared={**episode.declared, "action": declaration})
     if before not in (None, convention):
@@ -40,12 +49,23 @@ def with_action(episode: Episode, convention: str, commanded: str, retimed: bool
     return episode
 
 
-def _next_state(state: Signal, template: Signal) -> Signal:
+def _achieved(state: Signal, template: Signal) -> Signal:
     """`template` with its arm columns set to the next state. The last frame holds."""
-    following = np.concatenate([state.values[1:], state.values[-1:]])
     values = template.values.astype(np.result_type(template.values, state.values))
-    values[:, list(template.drives)] = following[:, list(template.drives.values())]
+    values[:, list(template.drives)] = next_state(state.values)[:, list(template.drives.values())]
     return replace(template, values=values)
+
+
+def _recovered(state: Signal, template: Signal, episode: Episode, choice: FollowerChoice) -> tuple[Signal, Follower]:
+    from fr3ds.follower.recover import recover_commands  # numba and SciPy are slow to import
+
+    columns = list(template.drives.values())
+    joints = state.values[:, columns].astype(np.float64)
+    names = [state.names[column] if state.names else f"column {column}" for column in columns]
+    follower = choice.resolve(names, lambda: assume_case_study(episode.robot, joints))
+    values = template.values.copy()
+    values[:, list(template.drives)] = recover_commands(follower.joints, joints, episode.fps)
+    return replace(template, values=values), follower
 
 
 def _arm_and_gripper(state: Signal, gripper: Signal) -> Signal:

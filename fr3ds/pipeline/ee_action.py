@@ -61,14 +61,16 @@ def _derive(episode: Episode, options: EeOptions, from_command: bool) -> Episode
                 "give this robot's model with --urdf"
             )
         tool = fit.tool
-    # As the case study's script does, a step is measured from the logged pose where there is one.
-    frame = options.frame or "ee"
+    before = episode.declared.get("action_ee", {})  # a dataset of ours keeps its settings
+    frame = options.frame or before.get("frame", "ee")
     deltas = pose_deltas(achieved, arm.last_joint_poses(target.values[:, list(target.drives)]) @ tool, frame)
-    scale, rot_scale = options.scale or DEFAULT_SCALE_M, options.rot_scale or DEFAULT_ROT_SCALE_RAD
+    scale = options.scale or before.get("pos_scale_m", DEFAULT_SCALE_M)
+    rot_scale = options.rot_scale or before.get("rot_scale_rad", DEFAULT_ROT_SCALE_RAD)
+    clip = options.clip if options.requested else before.get("clipped", False)
     scaled = deltas / np.repeat([scale, rot_scale], 3)
     rest = [column for column in range(action.values.shape[1]) if column not in action.drives]
     signal = Signal(
-        np.hstack([scaled.clip(-1, 1) if options.clip else scaled, action.values[:, rest]]).astype(np.float32),
+        np.hstack([scaled.clip(-1, 1) if clip else scaled, action.values[:, rest]]).astype(np.float32),
         (*EE_DELTA_COLUMNS, *(action.names[column] if action.names else "gripper" for column in rest)),
         (*[f"{scale:g} m"] * 3, *[f"{rot_scale:g} rad"] * 3, *(action.units[c] if action.units else "" for c in rest)),
         "held",
@@ -79,7 +81,7 @@ def _derive(episode: Episode, options: EeOptions, from_command: bool) -> Episode
         "frame": frame,
         "pos_scale_m": scale,
         "rot_scale_rad": rot_scale,
-        "clipped": options.clip,
+        "clipped": clip,
         "model": arm.name,
     }
     return replace(

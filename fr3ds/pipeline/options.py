@@ -7,8 +7,9 @@ from pathlib import Path
 from fr3ds.dataset.layout import FileSizes
 from fr3ds.episode import MAX_IMAGE_SIDE
 from fr3ds.errors import UsageError, require_choice, require_range
+from fr3ds.follower.parameters import FollowerChoice
 
-ACTIONS = ("auto", "command", "achieved")
+ACTIONS = ("auto", "command", "achieved", "recovered")
 CODECS = ("h264", "av1")
 
 
@@ -51,6 +52,7 @@ class Options:
     image_size: int | None
     codec: str | None
     ee: EeOptions
+    follower: FollowerChoice
     sizes: FileSizes
     skip_bad: bool
 
@@ -66,5 +68,9 @@ class Options:
             raise UsageError(f"--image-size must be even, as video needs: use {self.image_size + 1}.")
         if self.task is not None and not self.task.strip():
             raise UsageError("--task is empty. Say what the robot does, as in --task 'stack the cups'.")
+        if self.follower != FollowerChoice() and self.action != "recovered":
+            raise UsageError(
+                "The follower's parameters are used only by --action recovered. Add it, or leave them out."
+            )
         if not self.video and (self.cameras or self.depth or self.image_size or self.codec):
             raise UsageError("--no-video cannot go with --cameras, --depth, --image-size or --codec.")

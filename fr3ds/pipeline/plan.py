@@ -10,6 +10,7 @@ from typing import TypeVar
 from fr3ds.dataset.video_encode import DEPTH_CODEC, DEPTH_PIX_FMT, ENCODERS, RGB_PIX_FMT
 from fr3ds.episode import DepthScale, ImageFormat
 from fr3ds.errors import DataError, UsageError
+from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.names import camera_name
 from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.ledger import Ledger
@@ -32,6 +33,7 @@ class Recipe:
     square: bool
     task: str | None
     ee: EeOptions
+    follower: FollowerChoice | None  # set when the command is to be recovered
 
 
 def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Found], Recipe]:
@@ -45,7 +47,8 @@ def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Fou
         kept, videos[key] = _choose_video(kept, key, options, fps, ledger)
     amounts = {item.outline.commanded for item in kept}
     commanded = next(amount for amount in ("nothing", "gripper", "arm") if amount in amounts)
-    return kept, Recipe(fps, action, commanded, videos, options.image_size is not None, options.task, options.ee)
+    square, follower = options.image_size is not None, options.follower if options.action == "recovered" else None
+    return kept, Recipe(fps, action, commanded, videos, square, options.task, options.ee, follower)
 
 
 def require_episodes(kept: list[Found], ledger: Ledger) -> list[Found]:
@@ -107,18 +110,18 @@ def _describe_state(names: tuple[str, ...]) -> str:
 
 
 def _natural_action(outline: Outline) -> str:
-    if outline.commanded == "arm" and outline.convention in (None, "none", "achieved", "current", "mixed"):
+    if outline.commanded == "arm" and outline.convention != "other":
         return "command"
     return outline.convention or "achieved"
 
 
 def _choose_action(kept: list[Found], wanted: str, ledger: Ledger) -> tuple[list[Found], str]:
     natural = {_natural_action(item.outline) for item in kept}
-    mixing = "One dataset never mixes conventions: pass --action achieved to use the next state everywhere"
+    mixing = "One dataset never mixes conventions: pass --action recovered or --action achieved for every episode"
     if wanted == "auto" and ("command" not in natural or natural - {"command", "achieved"}):
         kept = _agree(kept, _natural_action, lambda convention: f"the action convention '{convention}'", mixing, ledger)
         return kept, _natural_action(kept[0].outline)
-    if wanted == "achieved":
+    if wanted in ("achieved", "recovered"):
         unfit = "its action is not in the state's coordinates, so the next state cannot replace it"
         return _keep(
             kept,
@@ -129,7 +132,7 @@ def _choose_action(kept: list[Found], wanted: str, ledger: Ledger) -> tuple[list
     if not any(item.outline.commanded == "arm" for item in kept):
         raise DataError(
             f"{kept[0].listing.path} has no record of the leader's command. "
-            "Leave out --action command to use what was recorded."
+            "--action recovered estimates it; without --action, what was recorded is used."
         )
     lacking = "it has no record of the leader's command, which other episodes have"
     return _keep(kept, lambda o: None if o.commanded == "arm" else lacking, mixing, ledger), "command"

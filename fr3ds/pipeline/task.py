@@ -59,11 +59,13 @@ def _prepare(episode: Episode, job: Job) -> list[Episode]:
     elif (episode.tasks == "").any():
         episode = replace(episode, tasks=np.where(episode.tasks == "", NO_TASK, episode.tasks))
         episode = episode.noting(f"the source has no task text, so it is '{NO_TASK}'; set it with --task")
-    had_action, retimed = ACTION in episode.signals, episode.fps != recipe.fps
+    had_action, retimed = episode.declared.get("action"), episode.fps != recipe.fps
     if retimed:
         (episode,) = resample(episode, np.arange(len(episode)) / episode.fps, recipe.fps)
-    episode = with_action(episode, recipe.action, recipe.commanded, retimed)
-    if recipe.ee.requested or (ACTION in episode.signals and not had_action):
+    episode = with_action(episode, recipe, retimed)
+    ours = episode.declared.get("action_ee", {}) if ACTION_EE in episode.signals else {}
+    relabelled = episode.declared.get("action") != had_action and ours.get("target") != "command"
+    if recipe.ee.requested or (ACTION in episode.signals and not had_action) or (ours and (retimed or relabelled)):
         from fr3ds.pipeline.ee_action import with_ee_action  # pinocchio and SciPy are slow to import
 
         episode = with_ee_action(episode, recipe.ee, from_command=recipe.commanded == "arm")

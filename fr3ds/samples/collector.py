@@ -12,6 +12,7 @@ from fr3ds.episode import Array
 from fr3ds.kinematics.arm import franka
 from fr3ds.samples.images import card, depth_card
 from fr3ds.samples.teleop import Teleop
+from fr3ds.signals.motion import next_state
 
 TASK = "pick up the cup and place it on the bowl"
 CAMERAS = {"agentview": 160, "eye_in_hand": 64}  # with the grey of each one's cards
@@ -70,7 +71,6 @@ def _write_motion(group: h5py.Group, teleop: Teleop, commands: bool, clock: bool
     group["obs/ee_states"] = np.hstack([positions, rotations.as_rotvec()]).astype(np.float32)
     if commands:
         group["obs/commanded_joint_states"], group["obs/commanded_gripper_states"] = (command[:, :7], command[:, 7:])
-    following = np.concatenate([state[1:], state[-1:]])
-    group["actions"] = command if commands else np.hstack([following[:, :7], command[:, 7:]])
+    group["actions"] = command if commands else np.hstack([next_state(state[:, :7]), command[:, 7:]])
     if clock:
         group["obs/timestamp"] = 1.7e9 + np.arange(len(state)) / teleop.fps

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fr3ds.episode import Array
-from fr3ds.follower.filter import CASE_STUDY, JointFilter, respond
+from fr3ds.follower.filter import respond
+from fr3ds.follower.parameters import CASE_STUDY, JointFilter
 
 HOME = np.array([0.0, -0.2, 0.0, -2.3, 0.0, 2.1, 0.8])  # rad
 ENCODER_STEP = 2 * np.pi / 4096  # rad; the leader's servos count this finely

@@ -8,6 +8,7 @@ import numpy as np
 
 from fr3ds.episode import Array
 from fr3ds.names import is_gripper
+from fr3ds.signals.lag import lowest_point
 from fr3ds.signals.motion import Columns, Motion
 
 SAMPLE_ROWS = 20_000  # for pairing and lag; the exact invariants use every row
@@ -80,6 +81,11 @@ def study_action(motion: Motion, action: Columns) -> ActionStudy:
     return ActionStudy(_combine(by_episode), pairs, by_episode, labels, next_state_error)
 
 
+def agrees(declared: object, measured: str) -> bool:
+    """A recovered command measures as a command."""
+    return declared == measured or (declared, measured) == ("recovered", "command")
+
+
 def most_common(conventions: list[str]) -> str:
     counts = Counter(label for label in conventions if label != UNDECIDED)
     return counts.most_common(1)[0][0] if counts else UNDECIDED
@@ -119,7 +125,7 @@ def _pair_columns(motion: Motion, action: Columns) -> tuple[list[Pair], int]:
         partner = partners.get(column)
         gripper = is_grip(column) or (partner is not None and is_gripper(motion.state.name(partner)))
         if partner is not None and (gripper or not moving[column] or unexplained[column, partner] < MAX_UNEXPLAINED):
-            lag_ticks = _lowest_point(by_lag[:, column, partner])
+            lag_ticks = lowest_point(by_lag[:, column, partner])
             follower = motion.state.values[rows + round(lag_ticks), partner]
             offset = float(np.median(targets[:, column] - follower))
             spread = float(follower.std()) if moving[column] else 0.0
@@ -149,12 +155,3 @@ def _partners(action: Columns, state: Columns, unexplained: Array, moving: Array
         taken = set(partners.values())
         partners |= {c: c for c in range(len(moving)) if c not in partners and c not in taken}
     return {column: partner for column, partner in partners.items() if column not in rates}
-
-
-def _lowest_point(errors: Array) -> float:
-    """Where a sampled curve is lowest, between samples unless it is exactly zero at one."""
-    best = int(errors.argmin())
-    if best in (0, len(errors) - 1) or errors[best] <= 1e-6 * errors[best + 1]:
-        return float(best)
-    before, here, after = errors[best - 1 : best + 2]
-    return best + float(0.5 * (before - after) / (before - 2 * here + after))

@@ -39,3 +39,8 @@ class Motion:
     def peak_by_episode(self, values: Array) -> Array:
         """(N, ...) -> (E, ...) maxima."""
         return np.maximum.reduceat(values, self.bounds[:-1], axis=0)
+
+
+def next_state(state: Array) -> Array:
+    """(T, ...) -> the achieved action: row t is state[t + 1], and the last row holds."""
+    return np.concatenate([state[1:], state[-1:]])

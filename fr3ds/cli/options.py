@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def option(text: str, metavar: str, *flags: str) -> Any:
+    return Option(*flags, help=text, metavar=metavar, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+Plot = Annotated[Path | None, option("Draw it, as .png, .svg or .pdf.", "FILE")]
+DatasetOrSample = Annotated[Path | None, Argument(help="A LeRobot dataset. Default: a built-in synthetic sample.")]
+
+Follower = Annotated[
+    Path | None, option("The follower's filter: a file from `identify --save`, or a dataset with commands.", "PATH")
+]
+Wn = Annotated[float | None, option("Give the filter yourself: its natural frequency.", "RAD/S")]
+DelayMs = Annotated[float | None, option("The follower's pure delay.", "MS")]
+VMax = Annotated[float | None, option("Its speed limit, in the data's unit per s.", "N")]
+AMax = Annotated[float | None, option("Its acceleration limit, per s^2.", "N")]
+JMax = Annotated[float | None, option("Its jerk limit, per s^3.", "N")]
