@@ -6,21 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from fr3ds import names
 from fr3ds.dataset import layout
-from fr3ds.dataset.data_file import DataFile, data_file
+from fr3ds.dataset.cameras import open_camera
 from fr3ds.dataset.info import Feature, Info, is_dataset
 from fr3ds.dataset.motion import load_motion, motion_keys
 from fr3ds.dataset.read import Dataset, Entry, episode_arrays
-from fr3ds.dataset.video_index import decode_frames, index_video
-from fr3ds.episode import Array, Camera, Episode, ImageFormat, LeftOut, Signal, Window, one_task
-from fr3ds.errors import DataError, reading
+from fr3ds.dataset.salvage import salvage
+from fr3ds.episode import Array, Camera, Episode, LeftOut, Signal, Window, one_task
+from fr3ds.errors import DataError
 from fr3ds.signals.convention import ActionStudy, agrees, most_common, study_action
 from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
 
+MAX_SKIPPED = 10_000
 _OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "fr3ds", "meta"}
 
 
@@ -33,6 +33,7 @@ class _Shared:
     drives: Mapping[str, Mapping[int, int]]
     declaration: Mapping[str, Any]  # without its episodes
     left_out: tuple[LeftOut, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,14 @@ class _Detail:
 def list_episodes(path: Path) -> Iterator[Listing]:
     dataset = Dataset(path)
     info, keys = dataset.info, motion_keys(dataset)
-    declaration = dict(dataset.declaration)
+    found = salvage(dataset)
+    # The numbers on disk may repeat, so from here on an episode goes by its position.
+    dataset.entries = [replace(e, index=position) if e.span else e for position, e in enumerate(found.entries)]
+    try:
+        declaration = dict(dataset.declaration)
+    except DataError as error:
+        declaration = {}
+        found.repairs.append(f"the declaration is written anew, since {error}")
     provenance = declaration.pop("episodes", [])
     if len(provenance) != len(dataset.entries):  # another tool has edited the dataset since
         provenance = [{}] * len(dataset.entries)
@@ -60,7 +68,8 @@ def list_episodes(path: Path) -> Iterator[Listing]:
         if names.ACTION in studies:
             measured = dict(zip(motion.episodes, studies[names.ACTION].by_episode, strict=True))
     drives = {role: {pair.action: pair.state for pair in study.arm} for role, study in studies.items()}
-    shared = _Shared(info, {key: role for role, key in keys.items()}, drives, declaration, _left_out(dataset))
+    notes = (*found.repairs, "row indices and statistics are computed afresh")
+    shared = _Shared(info, {key: role for role, key in keys.items()}, drives, declaration, _left_out(dataset), notes)
     declared = declaration.get("action", {})
     usual = most_common(list(measured.values())) or declared.get("convention") or "other"
     state = info.features[keys[names.STATE]] if names.STATE in keys else None
@@ -74,15 +83,21 @@ def list_episodes(path: Path) -> Iterator[Listing]:
             frames=entry.length,
             rate=info.fps,
             state_names=(state.names or ("unnamed",) * state.shape[0]) if state else (),
-            cameras={key: _format(feature) for key, feature in info.features.items() if feature.visual},
+            cameras={key: feature.image_format for key, feature in info.features.items() if feature.visual},
             stamp=stamp + file_stamp(*filter(Path.exists, files)),
             commanded="arm" if drives.get(names.COMMAND) or convention == "command" else "nothing",
             convention=convention,
-            detail=_Detail(shared, entry, dataset.tasks, action, origin),
+            detail=_Detail(shared, entry, found.tasks, action, origin),
         )
 
-    for entry, origin in zip(dataset.entries, provenance, strict=True):
-        yield listed(path, f"episode {entry.index}", partial(outline, entry, origin))
+    expected = 0
+    for entry, origin, number in zip(dataset.entries, provenance, (e.index for e in found.entries), strict=True):
+        if number - expected <= MAX_SKIPPED:  # so that --episodes counts as `validate` does
+            yield from (Listing(path, f"episode {n}", discarded="it does not exist") for n in range(expected, number))
+        member = f"episode {number}" if number >= expected else f"episode {number} (again, at row {entry.index})"
+        expected = max(expected, number + 1)
+        yield listed(path, member, partial(outline, entry, origin))
+    yield from (Listing(path, str(file.relative_to(path)), problem=cause) for file, cause in found.lost_files.items())
 
 
 def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
@@ -104,6 +119,7 @@ def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
         declared={key: shared.declaration[key] for key in ("action_ee", "licence") if key in shared.declaration}
         | ({"action": detail.action} if detail.action else {}),
         provenance=detail.provenance,
+        notes=shared.notes,
         left_out=shared.left_out,
     )
     grid = np.arange(len(times)) / info.fps
@@ -132,13 +148,6 @@ def _left_out(dataset: Dataset) -> tuple[LeftOut, ...]:
     )
 
 
-def _format(feature: Feature) -> ImageFormat:
-    if feature.dtype == "image":
-        return ImageFormat(*feature.image_size, feature.depth)
-    codec, pix_fmt = feature.info.get("video.codec"), feature.info.get("video.pix_fmt")
-    return ImageFormat(*feature.image_size, feature.depth, codec, pix_fmt)
-
-
 def _signal(shared: _Shared, feature: Feature, values: Array) -> Signal:
     role = shared.roles.get(feature.key, feature.key)
     declared = shared.declaration.get("features", {}).get(feature.key, {})
@@ -158,59 +167,20 @@ def _tasks(task_indices: Array, detail: _Detail) -> Array:
     used, positions = np.unique(task_indices, return_inverse=True)
     if all(number in detail.tasks for number in used.tolist()):
         return np.array([detail.tasks[number] for number in used.tolist()], dtype=object)[positions]
-    if len(detail.entry.tasks) == 1:
-        return one_task(detail.entry.tasks[0], len(task_indices))
+    if len(detail.entry.tasks) == 1 or not detail.tasks:
+        return one_task("".join(detail.entry.tasks) if len(detail.entry.tasks) == 1 else "", len(task_indices))
     raise DataError(f"task_index {used.max()} is not in the table of tasks")
 
 
 def _camera(feature: Feature, entry: Entry, fps: float, times: Array) -> Camera:
-    if feature.dtype == "image":
-        assert entry.data is not None  # its rows were read
-        rows = data_file(entry.data).rows_of(entry.index)
-        return Camera(_format(feature), partial(_embedded_images, entry.data, feature), np.array(rows))
-    window = entry.videos[feature.key]
-
-    def frames() -> Array:
-        if window is None:
-            raise DataError(f"the episode table does not say where the video of {feature.key} is")
-        index = index_video(window.path)
-        if (index.height, index.width) != feature.image_size:
-            raise DataError(f"{window.path} is {index.width}x{index.height}, unlike {feature.key} in {layout.INFO}")
-        numbers, distances = window.locate(index, times)
-        if not (distances.max() <= layout.TOLERANCE_S and (np.diff(numbers) > 0).all()):
-            # The timestamps are a recorder's own, and the video has one frame for each row.
-            numbers, distances = window.locate(index, np.arange(len(times)) / fps)
-        if (missing := np.flatnonzero(distances > 0.5 / fps)).size:
-            raise DataError(f"{window.path} has no image for frame {missing[0]} of the episode")
-        return numbers
-
     try:
-        numbers = frames()
+        return open_camera(feature, entry, fps, times)
     except DataError as error:  # it matters only if this camera is asked for
-        return Camera(_format(feature), partial(_fail, error), np.arange(len(times)))
-    assert window is not None
-    return Camera(_format(feature), partial(decode_frames, window.path, feature.depth), numbers, video=window.path)
+        return Camera(feature.image_format, partial(_fail, error), np.arange(len(times)))
 
 
 def _fail(error: DataError, frames: Array, window: Window) -> Iterator[Array]:
     raise DataError(f"{error} (--no-video converts the rest)")
-
-
-def _embedded_images(path: Path, feature: Feature, rows: Array, window: Window) -> Iterator[Array]:
-    """A `Camera.read` for PNG, JPEG or TIFF images in a parquet column."""
-    file = DataFile(path)
-    for row in rows.tolist():
-        with reading(f"{feature.key} in row {row} of {path}"):
-            content = file.table(range(row, row + 1), [feature.key])[0][0].as_py()["bytes"]
-            flags = cv2.IMREAD_UNCHANGED if feature.depth else cv2.IMREAD_COLOR
-            image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-            if image is None or image.shape[:2] != feature.image_size:
-                raise ValueError(f"it is not an image of the size in {layout.INFO}")
-            if not feature.depth:
-                image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-            elif image.dtype.kind == "f":  # metres
-                image = np.rint(np.nan_to_num(image) * 1000).clip(0, 2**16 - 1)
-            yield window.cut(image.astype(np.uint16 if feature.depth else np.uint8, copy=False))
 
 
 CONVERTER = Converter("lerobot", "LeRobot v3.0 or v2.1 dataset", is_dataset, list_episodes, load)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fr3ds.commands.convert import convert
     from fr3ds.commands.demo import demo
     from fr3ds.commands.identify import identify
+    from fr3ds.commands.report import report
     from fr3ds.commands.simulate_chunks import simulate_chunks
     from fr3ds.commands.simulate_filter import simulate_filter
     from fr3ds.commands.validate import validate
@@ -26,6 +27,7 @@ __all__ = [
     "demo",
     "identify",
     "load_demonstrations",
+    "report",
     "respond",
     "simulate_chunks",
     "simulate_filter",

@@ -8,6 +8,8 @@ ACTION = "action"
 ACTION_EE = "action_ee"
 EE_POSE = "observation.ee_pose"
 VELOCITY = "observation.velocity"
+EFFORT = "observation.effort"
+WRENCH = "observation.wrench"
 SOURCE_ACTION = "source_action"
 SOURCE_TIME = "source_time"
 IMAGE_PREFIX = "observation.images."
@@ -18,6 +20,8 @@ GRIPPER_COMMAND = "gripper_command"
 GRIPPER = "gripper.pos"
 POSE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 POSE_UNITS = ("m", "m", "m", "1", "1", "1", "1")
+WRENCH_COLUMNS = ("fx", "fy", "fz", "mx", "my", "mz")
+WRENCH_UNITS = ("N", "N", "N", "N m", "N m", "N m")
 EE_DELTA_COLUMNS = ("dx", "dy", "dz", "drx", "dry", "drz")
 
 

@@ -73,8 +73,11 @@ def test_a_window_past_the_files_end_is_a_bad_episode(converted, tmp_path, out):
     with edit_parquet(source / EPISODES) as rows:
         rows[f"videos/{AGENT}/from_timestamp"][2] += 1
         rows[f"videos/{AGENT}/to_timestamp"][2] += 1
+    with edit_parquet(source / DATA) as rows:  # with a row less, the video no longer tells where episodes lie
+        for values in rows.values():
+            values.pop(0)
     with pytest.raises(fr3ds.DataError, match=r"episode 2: .*no image for frame 55"):
-        fr3ds.convert(source, out)
+        fr3ds.convert(source, out, drop_episodes=[0])
     assert fr3ds.convert(source, out, video=False).episodes == 3
 
 

@@ -46,7 +46,13 @@ ESTIMATED = Check(
     "The action is a recovered command: an estimate, without the lead that contact or saturation hid.",
     "Record the leader's command in new demonstrations.",
 )
-CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED)
+GRIPPER = Check(
+    "action-gripper",
+    "info",
+    "The gripper's action follows another convention than the arm's, such as a command beside achieved joints.",
+    "None needed if it is meant. A gripper that holds an object needs its command, not the width it reached.",
+)
+CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED, GRIPPER)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,13 @@ def run(scan: Scan) -> None:
         scan.findings.add(CURRENT, "action[t] == state[t] on every joint", fix=fix)
     elif study.convention == "mixed":
         _report_mixture(scan, motion, study)
+    for position, pair in enumerate(study.pairs):
+        if (
+            pair.gripper
+            and study.convention != "other"
+            and (own := study.convention_of(position)) not in (UNDECIDED, study.convention)
+        ):
+            scan.findings.add(GRIPPER, f"the action is '{own}' on {pair.name} but '{study.convention}' on the arm")
     declared = scan.declaration.get("action", {}).get("convention")
     if declared == "recovered":
         scan.findings.add(ESTIMATED, "the action is an estimate of the command, recovered from the achieved motion")

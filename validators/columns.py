@@ -52,7 +52,7 @@ def run(scan: Scan) -> None:
     _check_features(scan)
     _check_schemas(scan)
     for key, feature in scan.info.features.items():
-        if feature.numeric and (bad := non_finite_rows(scan.column(key))).any():
+        if feature.numeric and not scan.moments(key) and (bad := non_finite_rows(scan.column(key))).any():
             message = f"{key} holds NaN or infinity in {bad.sum():,} frames"
             scan.findings.add(NON_FINITE, message, subject=key, frames=scan.frames(bad), value=bad.sum())
     _check_timestamps(scan)

@@ -1,5 +1,6 @@
-"""Everything the checks share: the dataset's rows as lerobot would see them, read once and lazily."""
+"""Can the files be read? Here is also what all checks share: the rows as lerobot would see them, read lazily."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from fr3ds.dataset.motion import motion_keys, motion_of
 from fr3ds.dataset.read import Dataset, Entry, check_shape
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
+from fr3ds.names import STATE
 from fr3ds.signals.convention import ActionStudy, study_action
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import REPAIR, RESTORE, Check, Findings, Frames
@@ -46,10 +48,17 @@ SCHEMA = Check(
     "A column is missing, undeclared, has empty cells, or is unlike its shape in info.json.",
     "Make the features in meta/info.json describe the data files.",
 )
-CHECKS = (INFO_INVALID, DECLARATION_INVALID, EPISODE_TABLE, DATA_FILE, SCHEMA)
+UNEXPECTED_CONTENT = Check(
+    "unexpected-content",
+    "error",
+    "The dataset is so unlike the format that a family of checks could not finish.",
+    "Mend the other errors first. If there are none, report this as a fault of fr3ds.",
+)
+CHECKS = (INFO_INVALID, DECLARATION_INVALID, EPISODE_TABLE, DATA_FILE, SCHEMA, UNEXPECTED_CONTENT)
 
 BATCH_VALUES = 2**20
 MAX_COLUMN_BYTES = 8 * 2**30
+KEPT_BYTES = 200 * 2**20  # past this, a column other than the state and action is read again when needed
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,21 @@ class ScannedFile:
     rows: slice  # its place among all rows
 
 
+@dataclass(frozen=True)
+class Moments:
+    """Of a feature over all rows, each (D,) float64."""
+
+    min: Array
+    max: Array
+    mean: Array
+    std: Array
+
+
+def run(scan: "Scan") -> None:
+    for part in ("declaration", "entries", "files"):
+        getattr(scan, part)
+
+
 class Scan:
     """Rows are those of all readable data files, in the order of the files' names."""
 
@@ -66,6 +90,10 @@ class Scan:
         self.dataset, self.findings, self.deep, self.expect_action = dataset, findings, deep, expect_action
         self.info = dataset.info
         self.summary: dict[str, Any] = {}  # measurements that are reported beside the findings
+        self.cores = os.cpu_count() or 1
+        # By camera and episode: mean bytes of a keyframe and of another frame, as the video checks found them.
+        self.packet_sizes: dict[tuple[str, int], tuple[float, float]] = {}
+        self._moments: dict[str, Moments | None] = {}
         self.broken_files: set[Path] = set()
         self._damaged: list[tuple[str, slice]] = []  # columns that could not be read in some file
         self._kept: dict[str, Array] = {}
@@ -136,9 +164,29 @@ class Scan:
                 self.findings.add(check, str(error), subject=key if check is SCHEMA else "", episodes=self._in(file))
         if values is None:
             values = np.zeros((self.row_count, 0 if index_dtype is None else 1), feature.dtype)
-        if key in self._keep:
+        if key in self._keep or values.nbytes + sum(kept.nbytes for kept in self._kept.values()) <= KEPT_BYTES:
             self._kept[key] = values
         return values
+
+    def moments(self, key: str) -> Moments | None:
+        """None unless every row of the feature is readable and finite."""
+        if key not in self._moments:
+            values = self.column(key)
+            whole = values.size and not any(damaged == key for damaged, _ in self._damaged)
+            table = np.array([_moments_of(column) for column in values.T]) if whole else np.full((1, 4), np.nan)
+            self._moments[key] = Moments(*table.T) if np.isfinite(table).all() else None
+        return self._moments[key]
+
+    @property
+    def complete(self) -> bool:
+        """Whether no data file is lost."""
+        return not self.broken_files and all(path and path.exists() for path in {entry.data for entry in self.entries})
+
+    @cached_property
+    def state(self) -> Array | None:
+        """(N, D), if all of it is readable."""
+        key = motion_keys(self.dataset).get(STATE)
+        return self.column(key) if key and self.moments(key) else None
 
     def index_column(self, key: str) -> Array:
         """(N,)."""
@@ -173,10 +221,14 @@ class Scan:
         readable = ~self.unread("episode_index", "timestamp")[self.bounds[:-1]]
         return {int(self.episodes[run]): run for run in np.flatnonzero(readable).tolist()}
 
-    def timestamps_of(self, entry: Entry) -> Array | None:
-        """(T,) seconds, as float64, if the episode's rows are readable."""
+    def rows_of(self, entry: Entry) -> slice | None:
+        """None if the episode's rows are unreadable."""
         run = self._run_of_episode.get(entry.index)
-        rows = None if run is None else slice(*self.bounds[run : run + 2])
+        return None if run is None else slice(*self.bounds[run : run + 2])
+
+    def timestamps_of(self, entry: Entry) -> Array | None:
+        """(T,) seconds, as float64."""
+        rows = self.rows_of(entry)
         return self.index_column("timestamp")[rows].astype(np.float64) if rows else None
 
     def frames(self, mask: Array) -> list[Frames]:
@@ -188,8 +240,9 @@ class Scan:
         """State, action and command of the episodes where all three are readable and finite."""
         columns = {key: self.column(key) for key in motion_keys(self.dataset).values()}
         bad = self.unread("episode_index", *columns)
-        for values in columns.values():
-            bad |= non_finite_rows(values)
+        for key, values in columns.items():
+            if self.moments(key) is None:
+                bad |= non_finite_rows(values)
         if bad.all():
             return None
         sound, lengths = ~np.logical_or.reduceat(bad, self.bounds[:-1]), np.diff(self.bounds)
@@ -219,6 +272,13 @@ def non_finite_rows(values: Array) -> Array:
     for column in values.T:
         mask |= ~np.isfinite(column)
     return mask
+
+
+def _moments_of(column: Array) -> tuple[float, float, float, float]:
+    centred = column.astype(np.float64)
+    low, high, mean = float(column.min()), float(column.max()), centred.mean()
+    centred -= mean
+    return low, high, mean, np.sqrt(np.einsum("i,i->", centred, centred) / len(column))
 
 
 def _allocate(rows: int, feature: Feature) -> Array:

@@ -59,7 +59,7 @@ def _check_totals(scan: Scan) -> None:
     if scan.entries:
         counted["total_episodes", "the episode table has"] = len(scan.entries)
         counted["total_frames", "the episode table has"] = sum(entry.length for entry in scan.entries)
-    if scan.files and not scan.broken_files and all(entry.data and entry.data.exists() for entry in scan.entries):
+    if scan.files and scan.complete:
         counted["total_frames", "the data files have"] = scan.row_count
     for (key, where), actual in counted.items():
         stated = scan.info.raw.get(key)
@@ -85,7 +85,7 @@ def _check_rows(scan: Scan) -> None:
         row = wrong.argmax()
         message = f"frame {scan.ticks[row]} of an episode has frame_index {frame_index[row]}"
         scan.findings.add(FRAME_NUMBERING, message, frames=scan.frames(wrong))
-    absent = any(entry.data and not entry.data.exists() for entry in scan.entries)
+    absent = any(path and not path.exists() for path in {entry.data for entry in scan.entries})
     if scan.broken_files or absent:
         scan.findings.skip("a data file is unreadable, so later rows have no known position", ROW_OFFSETS)
     elif scan.dataset.per_episode_files:

@@ -7,7 +7,7 @@ import numpy as np
 from fr3ds.dataset import layout
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import Entry, VideoWindow
-from fr3ds.validators.findings import REPAIR, RESTORE, Check, Frames
+from fr3ds.validators.findings import DROP, REPAIR, RESTORE, Check, Frames
 from fr3ds.validators.scan import Scan, frames_of
 
 VIDEO_FILE = Check("video-file", "error", "A video file is missing, a Git LFS pointer, or unreadable.", RESTORE)
@@ -27,7 +27,13 @@ VIDEO_WINDOW = Check(
     "video-window",
     "error",
     "An episode's window is absent, overlaps a neighbour, or is longer or shorter than the episode.",
-    RESTORE,
+    "`fr3ds convert DATASET -o FIXED --skip-bad` rebuilds the windows where it can, and leaves out the other episodes.",
+)
+VIDEO_EXTRA = Check(
+    "video-extra",
+    "warning",
+    "A v2.1 episode's video has more images than the episode has frames, perhaps of a discarded take.",
+    DROP,
 )
 VIDEO_FRAMES = Check(
     "video-frames",
@@ -35,7 +41,7 @@ VIDEO_FRAMES = Check(
     "No image lies within lerobot's tolerance of a frame's time: the file is short, has a gap, or the timestamps are off.",
     "`fr3ds convert DATASET -o FIXED --skip-bad` puts frames back on the grid and leaves out episodes that lack images.",
 )
-CHECKS = (VIDEO_FILE, VIDEO_FORMAT, VIDEO_CODEC, VIDEO_WINDOW, VIDEO_FRAMES)
+CHECKS = (VIDEO_FILE, VIDEO_FORMAT, VIDEO_CODEC, VIDEO_WINDOW, VIDEO_EXTRA, VIDEO_FRAMES)
 
 
 def run(scan: Scan) -> None:
@@ -47,12 +53,12 @@ def run(scan: Scan) -> None:
             if entry.videos[key] is None:
                 message = f"episode {entry.index} does not say where its video of {key} is"
                 scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} absent", episodes=[entry.index])
-        for path, windows in windows_by_file(scan, key).items():
+        for path, windows in _windows_by_file(scan, key).items():
             _check_windows(scan, key, windows)
             _check_file(scan, scan.info.features[key], path, windows)
 
 
-def windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, VideoWindow]]]:
+def _windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, VideoWindow]]]:
     by_file: dict[Path, list[tuple[Entry, VideoWindow]]] = {}
     for entry in scan.entries:
         if window := entry.videos[key]:
@@ -63,7 +69,7 @@ def windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, VideoW
 def _check_windows(scan: Scan, key: str, windows: list[tuple[Entry, VideoWindow]]) -> None:
     fps = scan.info.fps
     for (entry, window), following in zip(windows, [*windows[1:], None], strict=True):
-        if abs((held := (window.end - window.start) * fps) - entry.length) > 0.5:
+        if abs((held := window.frames(fps)) - entry.length) > 0.5:
             message = (
                 f"episode {entry.index} has {entry.length} frames but its window in {window.path} holds {held:.0f}"
             )
@@ -92,11 +98,19 @@ def _check_file(scan: Scan, feature: Feature, path: Path, windows: list[tuple[En
     if abs(step * fps - 1) > 0.02:
         message = f"{path} has a frame every {step:.4g} s but fps is {fps:g}"
         scan.findings.add(VIDEO_FORMAT, message, subject=f"{key} rate", episodes=episodes, value=step)
+    if scan.dataset.per_episode_files and (extra := len(index.pts) - windows[0][0].length) > 2:
+        message = f"{path} has {extra} images more than its episode has frames"
+        scan.findings.add(VIDEO_EXTRA, message, subject=key, episodes=episodes, value=extra)
     missing: list[Frames] = []
     worst = 0.0
     for entry, window in windows:
         if (times := scan.timestamps_of(entry)) is not None:
-            _, distances = window.locate(index, times)
+            packets, distances = window.locate(index, times)  # in display order, which is near enough for sizes
+            sizes, keyframes = index.sizes[packets], index.keyframe[packets]
+            scan.packet_sizes[key, entry.index] = (
+                sizes[keyframes].sum() / keyframes.sum(),
+                sizes[~keyframes].sum() / (~keyframes).sum(),
+            )
             if (off := ~(distances <= layout.TOLERANCE_S)).any():
                 missing += frames_of(off, np.array([0, len(off)]), [entry.index])
                 worst = max(worst, float(np.nan_to_num(distances, posinf=0).max()))

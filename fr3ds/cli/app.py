@@ -19,6 +19,7 @@ for command in (
     demo.demo,
     convert.convert,
     validate.validate,
+    validate.report,
     simulate.identify,
     simulate.simulate_filter,
     simulate.simulate_chunks,

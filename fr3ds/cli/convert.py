@@ -96,9 +96,7 @@ def convert(
     given |= {
         "episodes": _numbers(episodes),
         "drop_episodes": _numbers(drop_episodes),
-        "cameras": [name.strip() for names in cameras for name in names.split(",") if name.strip()]
-        if cameras
-        else None,
+        "cameras": options.words(cameras),
         "video": not no_video,
     }
     run_command(lambda: fr3ds.convert(**given, progress=True), show, as_json, "Run the same command to resume.")

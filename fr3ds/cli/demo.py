@@ -10,7 +10,6 @@ from fr3ds.cli.convert import ACTION_MEANINGS, headline
 from fr3ds.cli.options import Json
 from fr3ds.cli.output import run_command, say
 from fr3ds.cli.simulate import chunk_table
-from fr3ds.cli.validate import verdict
 
 if TYPE_CHECKING:
     from fr3ds.commands.demo import Demo
@@ -37,7 +36,7 @@ def show(result: "Demo") -> None:
         say(f"  {conversion.output}: {headline(conversion)}; action = {ACTION_MEANINGS[action]}")
     say("\n3. Validate", bold=True)
     for action, validation in result.validations.items():
-        say(f"  {action:9}{verdict(validation)}")
+        say(f"  {action:9}{validation.verdict}")
         for finding in validation.findings:
             say(f"    {finding.check}: {finding.message.partition('. ')[0]}")
     say("\n4. Simulate a perfect policy that runs `horizon` actions, looks, and plans again", bold=True)

@@ -10,6 +10,11 @@ def option(text: str, metavar: str, *flags: str) -> Any:
     return Option(*flags, help=text, metavar=metavar, show_default=False)
 
 
+def words(lists: list[str] | None) -> list[str] | None:
+    """An option that is repeated, or separated by commas, or both."""
+    return [word.strip() for text in lists for word in text.split(",") if word.strip()] if lists else None
+
+
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 Plot = Annotated[Path | None, option("Draw it, as .png, .svg or .pdf.", "FILE")]
 DatasetOrSample = Annotated[Path | None, Argument(help="A LeRobot dataset. Default: a built-in synthetic sample.")]

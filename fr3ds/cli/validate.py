@@ -1,4 +1,4 @@
-"""The options and output of `fr3ds validate`."""
+"""The options and output of `fr3ds validate` and `fr3ds report`."""
 
 from pathlib import Path
 from shlex import quote
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import fr3ds
-from fr3ds.cli.options import Json
+from fr3ds.cli.options import Json, option, words
 from fr3ds.cli.output import run_command, say
 from fr3ds.wording import count, ranges, some
 
 if TYPE_CHECKING:
     from fr3ds.commands.validate import Validation
 
+Deep = Annotated[bool, Option("--deep", help="Decode every image, not a sample.")]
 COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
 
@@ -22,7 +23,10 @@ def validate(
     expect_action: Annotated[
         str | None, Option(help="Fail unless the action is this: command or achieved.", metavar="KIND")
     ] = None,
+    deep: Deep = False,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    select: Annotated[list[str] | None, option("Only these checks or families: video,stats-wrong.", "LIST")] = None,
+    ignore: Annotated[list[str] | None, option("All but these.", "LIST")] = None,
     as_json: Json = False,
 ) -> None:
     """Check a dataset before anyone trains on it.
@@ -31,15 +35,11 @@ def validate(
 
     Example: fr3ds validate dataset --expect-action command
     """
-    result = run_command(
-        lambda: fr3ds.validate(dataset, expect_action=expect_action, strict=strict, progress=True), show, as_json
-    )
+    given = dict(locals())
+    given.update(select=words(select), ignore=words(ignore))
+    del given["as_json"]
+    result = run_command(lambda: fr3ds.validate(**given, progress=True), show, as_json)
     raise Exit(0 if result.ok else 1)
-
-
-def verdict(result: "Validation") -> str:
-    errors, warnings = (sum(f.severity == severity for f in result.findings) for severity in ("error", "warning"))
-    return f"{'OK' if result.ok else 'FAILED'}: {count(errors, 'error')}, {count(warnings, 'warning')}"
 
 
 def show(result: "Validation") -> None:
@@ -70,4 +70,23 @@ def show(result: "Validation") -> None:
         say("\nNot checked", bold=True)
     for reason, checks in reasons.items():
         say(f"  {some(checks)}: {reason}")
-    say(f"\n{verdict(result)}", fg="green" if result.ok else "red", bold=True)
+    say(f"\n{result.verdict}", fg="green" if result.ok else "red", bold=True)
+
+
+def report(
+    dataset: Annotated[Path, Argument(help="A LeRobot v3.0 or v2.1 dataset.")],
+    output: Annotated[Path, option("The page to write.", "FILE.html", "--output", "-o")],
+    deep: Deep = False,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML page about a dataset: findings, cameras, plots.
+
+    The page works offline, and can be sent to someone as it is.
+
+    Example: fr3ds report dataset -o report.html
+    """
+    run_command(
+        lambda: fr3ds.report(dataset, output, deep=deep, progress=True),
+        lambda result: say(f"Wrote {result.output}. {result.validation.verdict}", bold=True),
+        as_json,
+    )

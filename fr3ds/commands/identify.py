@@ -8,7 +8,7 @@ from fr3ds.episode import LeftOut
 from fr3ds.follower.demonstrations import load_demonstrations
 from fr3ds.follower.identify import JointFit, fit_follower
 from fr3ds.follower.saved import doubt_about, follower_from, save_follower
-from fr3ds.report.figure import plot_path
+from fr3ds.views.figure import plot_path
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def identify(
     if save is not None:
         save_follower(Path(save).expanduser(), entries)
     if picture:
-        from fr3ds.report.follower_plots import plot_fit
+        from fr3ds.views.follower_plots import plot_fit
 
         plot_fit(picture, shown, follower_from({"joints": entries}, ""))
     return Identification(shown.source, shown.fps, fits, _verdict(fits, shown.fps), shown.left_out)

@@ -16,8 +16,8 @@ from fr3ds.follower.filter import compile_filters, respond
 from fr3ds.follower.parameters import Follower, FollowerChoice
 from fr3ds.follower.saved import load_follower
 from fr3ds.follower.setup import follower_for
-from fr3ds.report.figure import plot_path
 from fr3ds.signals.motion import next_state
+from fr3ds.views.figure import plot_path
 from fr3ds.wording import count
 
 KEEPS_PACE = 0.95
@@ -58,7 +58,23 @@ def simulate_chunks(
     _check_options(horizons, executors, gap_ms, ensemble_decay)
     picture = plot_path(plot)
     choice = FollowerChoice(load_follower(follower), wn, delay_ms, v_max, a_max, j_max)
-    shown = load_demonstrations(dataset)
+    name = "DATASET" if dataset is None else quote(str(dataset))
+    return simulate_shown(
+        load_demonstrations(dataset), choice, horizons, executors, gap_ms, ensemble_decay, picture, name
+    )
+
+
+def simulate_shown(
+    shown: Demonstrations,
+    choice: FollowerChoice,
+    horizons: Sequence[int],
+    executors: Sequence[str] = ("sync",),
+    gap_ms: float = 0,
+    ensemble_decay: float = ACT_DECAY,
+    picture: Path | None = None,
+    name: str = "DATASET",
+) -> ChunkSimulation:
+    """`name` is the dataset as the verdict's advice should spell it."""
     if (longest := max(len(episode.state) for episode in shown.episodes)) <= max(horizons):
         raise DataError(
             f"No episode of {shown.source} is longer than a chunk of {max(horizons)}: "
@@ -72,11 +88,11 @@ def simulate_chunks(
     def run(setting: tuple[str, int], action: str) -> Run:
         overall, episodes = run_course(kernel, course, actions[action], schedules[setting])
         stalled = [episode.episode for episode in episodes if not episode.finished]
-        name, length = setting
+        executor, length = setting
         return Run(
             **vars(overall),
             action=action,
-            executor=name,
+            executor=executor,
             horizon=length,
             gap_ms=gap_ms,
             unfinished=stalled,
@@ -86,7 +102,7 @@ def simulate_chunks(
     with ThreadPoolExecutor() as threads:
         runs = list(threads.map(lambda job: run(*job), product(schedules, actions)))
     if picture:
-        from fr3ds.report.follower_plots import plot_progress
+        from fr3ds.views.follower_plots import plot_progress
 
         n = next(n for n, path in enumerate(course.paths) if len(path) == longest)
         traces = {
@@ -99,7 +115,7 @@ def simulate_chunks(
         for episode in shown.episodes
         if (frames := len(episode.state)) <= max(horizons)
     ]
-    verdict = chosen.qualify(_verdict(shown, runs, "DATASET" if dataset is None else quote(str(dataset))))
+    verdict = chosen.qualify(_verdict(shown, runs, name))
     return ChunkSimulation(shown.source, shown.fps, shown.action, chosen, runs, verdict, shown.left_out + short)
 
 

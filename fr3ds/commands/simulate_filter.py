@@ -11,7 +11,7 @@ from fr3ds.follower.parameters import Follower, FollowerChoice
 from fr3ds.follower.replay import MIN_FRAMES, Replay, measure_replay
 from fr3ds.follower.saved import load_follower
 from fr3ds.follower.setup import follower_for
-from fr3ds.report.figure import plot_path
+from fr3ds.views.figure import plot_path
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def simulate_filter(
         measure_replay(name, motion, recorded, motions.get("leader"), shown.fps) for name, motion in motions.items()
     ]
     if picture:
-        from fr3ds.report.follower_plots import plot_replays
+        from fr3ds.views.follower_plots import plot_replays
 
         plot_replays(picture, shown, motions)
     verdict = chosen.qualify(_verdict({row.motion: row for row in rows}, shown.fps))

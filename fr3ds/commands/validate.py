@@ -1,19 +1,21 @@
 """`fr3ds validate`."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fr3ds.dataset.read import Dataset
-from fr3ds.errors import DataError, require_choice
+from fr3ds.errors import DataError, reading, require_choice
 from fr3ds.progress import progress_bar
 from fr3ds.validators import CATALOGUE, FAMILIES
 from fr3ds.validators.action import ActionSummary
 from fr3ds.validators.ee_delta import Saturation
 from fr3ds.validators.findings import Finding, Findings, NotChecked
-from fr3ds.validators.scan import INFO_INVALID, Scan
+from fr3ds.validators.scan import INFO_INVALID, UNEXPECTED_CONTENT, Scan
+from fr3ds.wording import count
 
 SEVERITIES = ("error", "warning", "info")
 
@@ -29,36 +31,55 @@ class Validation:
     action: ActionSummary
     ee_saturation: Saturation | None
 
+    @property
+    def verdict(self) -> str:
+        errors, warnings = (sum(f.severity == severity for f in self.findings) for severity in SEVERITIES[:2])
+        return f"{'OK' if self.ok else 'FAILED'}: {count(errors, 'error')}, {count(warnings, 'warning')}"
+
 
 def validate(
-    dataset: str | Path = ".", *, expect_action: str | None = None, strict: bool = False, progress: bool = False
+    dataset: str | Path = ".",
+    *,
+    expect_action: str | None = None,
+    deep: bool = False,
+    strict: bool = False,
+    select: Collection[str] | None = None,
+    ignore: Collection[str] | None = None,
+    progress: bool = False,
 ) -> Validation:
     """Check a LeRobot v3.0 or v2.1 dataset. Defects are findings, not exceptions.
 
-    `ok` is False if there is an error or, with `strict`, a warning.
+    `ok` is False if there is an error or, with `strict`, a warning. `select` and `ignore` take the
+    names of checks or of their families.
     """
     if expect_action is not None:
         require_choice("--expect-action", expect_action, ("command", "achieved"))
-    opened, findings = Dataset(dataset), Findings()
+    wanted = (_named("--select", select) if select else set(CATALOGUE)) - _named("--ignore", ignore or ())
+    return run_checks(Dataset(dataset), wanted, expect_action, deep, strict, progress)[0]
+
+
+def run_checks(
+    dataset: Dataset, wanted: Collection[str], expect_action: str | None, deep: bool, strict: bool, progress: bool
+) -> tuple[Validation, Scan | None]:
+    findings = Findings()
+    findings.skip("left out by --select or --ignore", *(c for c in CATALOGUE.values() if c.name not in wanted))
     try:
-        scan = Scan(opened, findings, False, expect_action)
+        scan = Scan(dataset, findings, deep, expect_action)
     except DataError as error:
-        scan = None
+        scan, wanted = None, {INFO_INVALID.name}  # with nothing checked, nothing may pass
         findings.add(INFO_INVALID, str(error))
         findings.skip("meta/info.json is unreadable", *(c for c in CATALOGUE.values() if c is not INFO_INVALID))
     else:
-        with progress_bar("Checking", len(FAMILIES), progress) as advance, np.errstate(all="ignore"):
-            for family in FAMILIES:
-                family.run(scan)
-                advance(1)
+        _run_families(scan, wanted, progress)
     found = [
-        replace(f, message=f.message.replace(f"{opened.root}{os.sep}", ""), episodes=sorted(set(f.episodes)))
+        replace(f, message=f.message.replace(f"{dataset.root}{os.sep}", ""), episodes=sorted(set(f.episodes)))
         for f in sorted(findings.found.values(), key=lambda finding: SEVERITIES.index(finding.severity))
+        if f.check in wanted or f.check == UNEXPECTED_CONTENT.name
     ]
     summary = scan.summary if scan else {}
-    return Validation(
+    validation = Validation(
         ok=not any(finding.severity in SEVERITIES[: 1 + strict] for finding in found),
-        dataset=opened.root,
+        dataset=dataset.root,
         episodes=(len(scan.entries) or len(scan.episodes)) if scan else 0,
         frames=scan.row_count if scan else 0,
         findings=found,
@@ -66,3 +87,27 @@ def validate(
         action=summary.get("action", ActionSummary()),
         ee_saturation=summary.get("ee_saturation"),
     )
+    return validation, scan
+
+
+def _run_families(scan: Scan, wanted: Collection[str], progress: bool) -> None:
+    # The first families raise each other's checks, and are quick, so they always run.
+    always = ("scan", "structure", "columns")
+    chosen = {n: f for n, f in FAMILIES.items() if n in always or any(check.name in wanted for check in f.CHECKS)}
+    with progress_bar("Checking", len(chosen), progress) as advance, np.errstate(all="ignore"):
+        for name, family in chosen.items():
+            try:
+                with reading(f"the dataset for the {name} checks"):
+                    family.run(scan)
+            except DataError as error:
+                scan.findings.add(UNEXPECTED_CONTENT, str(error), subject=name)
+                scan.findings.skip("they stopped on unexpected content", *family.CHECKS)
+            advance(1)
+
+
+def _named(option: str, names: Collection[str]) -> set[str]:
+    checks = set()
+    for name in (name.strip().lower().replace("_", "-") for name in ([names] if isinstance(names, str) else names)):
+        require_choice(option, name, [*FAMILIES, *CATALOGUE])
+        checks |= {check.name for check in FAMILIES[name].CHECKS} if name in FAMILIES else {name}
+    return checks

@@ -33,14 +33,19 @@ class DataFile:
         self._block: tuple[tuple[object, ...], pa.Table] | None = None
         with reading(str(path)):
             self.keys: list[str] = self._file.schema_arrow.names
-            episodes = to_numpy(self._read(range(self._file.num_row_groups), ["episode_index"])[0], "episode_index")
+            episodes = self.whole("episode_index")
             groups = [self._file.metadata.row_group(group) for group in range(self._file.num_row_groups)]
+        self.row_count = len(episodes)
         self._group_starts = np.cumsum([0, *(group.num_rows for group in groups)])
         self._block_of_group = np.cumsum([group.total_byte_size for group in groups]) // BLOCK_BYTES
         starts = np.flatnonzero(np.diff(episodes[:, 0], prepend=np.nan)).tolist()
         self.runs: dict[int, list[range]] = {}  # each episode's rows
         for start, stop in zip(starts, [*starts[1:], len(episodes)], strict=False):
             self.runs.setdefault(int(episodes[start, 0]), []).append(range(start, stop))
+
+    def whole(self, key: str) -> Array:
+        """(rows, *shape)."""
+        return to_numpy(self._read(range(self._file.num_row_groups), [key])[0], f"{key} in {self.path}")
 
     def rows_of(self, episode: int) -> range:
         runs = self.runs.get(episode, [])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fr3ds.dataset import layout
-from fr3ds.episode import DepthScale
+from fr3ds.episode import DepthScale, ImageFormat
 from fr3ds.errors import DataError, UsageError, reading
 
 READABLE_VERSIONS = ("v3.0", "v2.1", "v2.0")
@@ -48,6 +48,15 @@ class Feature:
         """A name for each column, where the feature has that."""
         names = self.listed_names
         return tuple(map(str, names)) if names and (len(names),) == self.shape else None
+
+    def column_name(self, column: Any) -> str:
+        return self.names[column] if self.names else f"column {column}"
+
+    @property
+    def image_format(self) -> ImageFormat:
+        if self.dtype == "image":
+            return ImageFormat(*self.image_size, self.depth)
+        return ImageFormat(*self.image_size, self.depth, self.info.get("video.codec"), self.info.get("video.pix_fmt"))
 
     @property
     def info(self) -> dict[str, Any]:
@@ -136,6 +145,9 @@ def read_declaration(root: Path) -> dict[str, Any]:
     version = declaration.get("format_version")
     if isinstance(version, int) and version > layout.DECLARATION_VERSION:
         raise UsageError(f"{root / layout.DECLARATION} has format version {version}. Upgrade fr3ds to read it.")
+    episodes = declaration.get("episodes", [])
+    if not isinstance(episodes, list) or not all(isinstance(episode, dict) for episode in episodes):
+        raise DataError(f"{layout.DECLARATION}: episodes is not a list of JSON objects")
     for key in ("action", "action_ee", "features"):
         if not isinstance(declaration.get(key, {}), dict):
             raise DataError(f"{layout.DECLARATION}: {key} is not a JSON object")

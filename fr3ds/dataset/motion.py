@@ -1,11 +1,13 @@
 """Load a dataset's state, action and command for analysis."""
 
+import re
+
 import numpy as np
 
 from fr3ds.dataset.read import Dataset
 from fr3ds.episode import Array, require_finite
 from fr3ds.errors import DataError
-from fr3ds.names import ACTION, COMMAND, STATE
+from fr3ds.names import ACTION, COMMAND, STATE, WRENCH
 from fr3ds.signals.motion import Columns, Motion
 
 
@@ -17,6 +19,14 @@ def motion_keys(dataset: Dataset) -> dict[str, str]:
         COMMAND: dataset.first_key(COMMAND),
     }
     return {role: key for role, key in found.items() if key}
+
+
+def wrench_key(dataset: Dataset) -> str | None:
+    """The feature that holds three forces and three torques."""
+    named = [key for key in dataset.info.features if re.search(r"wrench|force|(^|[._])ft($|[._])", key.lower())]
+    return dataset.first_key(
+        *(key for key in sorted(named, key=WRENCH.__ne__) if dataset.info.features[key].shape == (6,))
+    )
 
 
 def load_motion(dataset: Dataset) -> tuple[Motion | None, dict[int, str]]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from fr3ds.dataset import layout
 from fr3ds.dataset.data_file import data_file, open_parquet
-from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info
+from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info, read_json
+from fr3ds.dataset.stats import pool
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
 
@@ -27,6 +28,9 @@ class VideoWindow:
     path: Path
     start: float
     end: float
+
+    def frames(self, fps: float) -> float:
+        return (self.end - self.start) * fps
 
     def locate(self, index: "VideoIndex", times: Array) -> tuple[Array, Array]:
         """For (T,) times in the episode: the nearest frames, and how far off each is in seconds."""
@@ -47,6 +51,7 @@ class Entry:
     data: Path | None
     videos: dict[str, VideoWindow | None]
     rows: tuple[int | None, int | None] | None = None  # v3.0: the range of `index`
+    span: range | None = None  # its rows in the data file, where they have been looked up
 
 
 class Dataset:
@@ -74,8 +79,8 @@ class Dataset:
     def tasks(self) -> dict[int, str]:
         """Task text by `task_index`, in the order of the file."""
         if self.per_episode_files:
-            with reading("meta/tasks.jsonl"):
-                return {int(row["task_index"]): str(row["task"]) for row in self.json_lines("meta/tasks.jsonl")}
+            with reading(layout.V2_TASKS):
+                return {int(row["task_index"]): str(row["task"]) for row in self.json_lines(layout.V2_TASKS)}
         with reading(layout.TASKS):
             columns = open_parquet(self.root / layout.TASKS).read().to_pydict()
             numbers = columns.pop("task_index")
@@ -92,6 +97,15 @@ class Dataset:
             raise DataError("the episode table is missing or empty")
         return entries
 
+    @cached_property
+    def stats(self) -> dict[str, Any]:
+        """The stored statistics by feature. v2.1 keeps them by episode, and readers pool them."""
+        if self.info.version != "v2.1":
+            return read_json(self.root, layout.STATS)
+        with reading(layout.V2_STATS):
+            rows = [row["stats"] for row in self.json_lines(layout.V2_STATS)]
+            return {key: pool([row[key] for row in rows]) for key in rows[0]}
+
     def data_paths(self) -> list[Path]:
         """The data files on disk. Like lerobot, this does not ask the episode table."""
         return sorted(self.root.glob("data/*/*.parquet"))
@@ -107,6 +121,13 @@ class Dataset:
 
     def json_lines(self, name: str) -> list[Any]:
         return [json.loads(line) for line in (self.root / name).read_bytes().splitlines() if line.strip()]
+
+    def v2_entry(self, index: int, length: int, tasks: tuple[str, ...]) -> Entry:
+        chunk = index // self.info.raw.get("chunks_size", 1000)
+        locate = partial(self._path, episode_chunk=chunk, episode_index=index)
+        paths = {key: locate("video_path", video_key=key) for key in self.info.keys("video")}
+        videos = {key: VideoWindow(p, 0.0, length / self.info.fps) if p else None for key, p in paths.items()}
+        return Entry(index, length, tasks, locate("data_path"), videos)
 
     def _path(self, template_key: str, **values: object) -> Path | None:
         return None if None in values.values() else self.root / self.info.fill(template_key, **values)
@@ -130,25 +151,22 @@ class Dataset:
         return entries
 
     def _v2_entries(self) -> list[Entry]:
-        entries = []
-        for row in self.json_lines("meta/episodes.jsonl"):
-            index, length = int(row["episode_index"]), int(row["length"])
-            chunk = index // self.info.raw.get("chunks_size", 1000)
-            locate = partial(self._path, episode_chunk=chunk, episode_index=index)
-            paths = {key: locate("video_path", video_key=key) for key in self.info.keys("video")}
-            videos = {key: VideoWindow(p, 0.0, length / self.info.fps) if p else None for key, p in paths.items()}
-            entries.append(Entry(index, length, _texts(row), locate("data_path"), videos))
-        return entries
+        rows = self.json_lines(layout.V2_EPISODES)
+        return [self.v2_entry(int(row["episode_index"]), int(row["length"]), _texts(row)) for row in rows]
+
+
+def rows_of(entry: Entry) -> tuple[Path, range]:
+    if entry.data is None:
+        raise DataError(f"the episode table names no data file for episode {entry.index}")
+    return entry.data, entry.span or data_file(entry.data).rows_of(entry.index)
 
 
 def episode_arrays(info: Info, entry: Entry, keys: Sequence[str]) -> dict[str, Array]:
-    if entry.data is None:
-        raise DataError(f"the episode table names no data file for episode {entry.index}")
-    file = data_file(entry.data)
-    arrays = file.arrays(file.rows_of(entry.index), keys)
+    path, rows = rows_of(entry)
+    arrays = data_file(path).arrays(rows, keys)
     for key, values in arrays.items():
         if key in info.features and info.features[key].numeric:
-            check_shape(values, info.features[key], entry.data)
+            check_shape(values, info.features[key], path)
     return arrays
 
 

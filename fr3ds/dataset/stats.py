@@ -1,7 +1,7 @@
 """Exact statistics, in memory that does not grow with the dataset's width."""
 
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -32,6 +32,15 @@ def summarise_histogram(counts: Array) -> Array:
         quantiles = present[np.searchsorted(np.cumsum(share), _LEVELS)]
         channels.append([present[0], present[-1], mean, np.sqrt(share @ (present - mean) ** 2), *quantiles])
     return np.array(channels).T[:, :, None, None]
+
+
+def pool(episodes: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
+    """The overall min, max, mean and std of a feature, from each episode's and its count."""
+    low, high, means, stds = (np.array([e[name] for e in episodes], float) for name in STATISTICS[:4])
+    counts = np.array([e["count"] for e in episodes], float).ravel()
+    mean = np.average(means, axis=0, weights=counts)
+    std = np.sqrt(np.average(stds**2 + (means - mean) ** 2, axis=0, weights=counts))
+    return {"min": low.min(axis=0), "max": high.max(axis=0), "mean": mean, "std": std}
 
 
 class Spool:

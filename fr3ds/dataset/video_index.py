@@ -100,3 +100,9 @@ def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: W
             position = number
             image = window.cut(to_pixels(frame).to_ndarray())
             yield millimetre_by_code(depth)[image] if depth else image
+
+
+def count_frames(path: Path) -> int:
+    """From the file's header alone."""
+    with reading(str(path)), open_video(path) as container:
+        return container.streams.video[0].frames

@@ -47,14 +47,14 @@ class Demonstrations:
 def load_demonstrations(dataset: str | Path | None = None) -> Demonstrations:
     """The moving episodes of a dataset, or of the built-in sample."""
     if dataset is None:
-        return _demonstrations(SAMPLE, _sample(), [], {})
+        return demonstrations_of(SAMPLE, _sample(), [], {})
     opened = Dataset(dataset)
     motion, problems = load_motion(opened)
     left_out = [LeftOut(f"episode {episode}", problem) for episode, problem in problems.items()]
     if motion is None:
         cause = f"{left_out[0].what}: {left_out[0].reason}" if left_out else "it has no observation.state"
         raise DataError(f"{dataset} has no motion to simulate ({cause}). `fr3ds validate` lists its defects.")
-    return _demonstrations(str(dataset), motion, left_out, opened.declaration.get("action", {}))
+    return demonstrations_of(str(dataset), motion, left_out, opened.declaration.get("action", {}))
 
 
 def _sample() -> Motion:
@@ -65,7 +65,7 @@ def _sample() -> Motion:
     return Motion(20, list(range(4)), np.arange(5) * 300, state, action=command, robot="fr3")
 
 
-def _demonstrations(
+def demonstrations_of(
     source: str, motion: Motion, left_out: list[LeftOut], declared: Mapping[str, Any]
 ) -> Demonstrations:
     candidates = [(c, study_action(motion, c)) for c in (motion.action, motion.command) if c is not None]

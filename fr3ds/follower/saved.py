@@ -39,7 +39,7 @@ def load_follower(source: str | Path | None) -> Follower | None:
 
 def follower_from(content: Any, origin: str) -> Follower:
     """A joint that has no `wn`, since it never moved, takes the median of the others."""
-    if isinstance(content, dict) and content.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+    if isinstance(content, dict) and float(content.get("format_version") or FORMAT_VERSION) > FORMAT_VERSION:
         raise UsageError("it comes from a newer fr3ds")
     joints = content.get("joints") if isinstance(content, dict) else None
     if not isinstance(joints, list) or not all(isinstance(joint, dict) for joint in joints):

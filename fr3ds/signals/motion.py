@@ -1,6 +1,6 @@
 """The state, action and command of many episodes, end to end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +30,19 @@ class Motion:
     @property
     def spans(self) -> list[slice]:
         return [slice(start, stop) for start, stop in pairwise(self.bounds.tolist())]
+
+    def sample(self, most: int) -> "Motion":
+        """At most so many episodes, evenly spread."""
+        if len(self.episodes) <= most:
+            return self
+        chosen = np.linspace(0, len(self.episodes) - 1, most).round().astype(int)
+        rows = np.concatenate([np.arange(*self.bounds[n : n + 2]) for n in chosen])
+        state, action, command = (
+            c and replace(c, values=c.values[rows]) for c in (self.state, self.action, self.command)
+        )
+        assert state is not None
+        bounds = np.cumsum([0, *np.diff(self.bounds)[chosen]])
+        return Motion(self.fps, [self.episodes[n] for n in chosen], bounds, state, action, command, self.robot)
 
     def rows_with_future(self, ticks: int) -> Array:
         """(N,) bool: the rows whose episode goes on for `ticks` more."""

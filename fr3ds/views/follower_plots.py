@@ -10,7 +10,7 @@ from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.executor import PROGRESS, TIME
 from fr3ds.follower.filter import respond
 from fr3ds.follower.parameters import Follower
-from fr3ds.report.figure import COLOURS, panels
+from fr3ds.views.figure import COLOURS, panels
 
 SHOWN_S = 6.0
 SHOWN_CHUNKS = 6

@@ -1,15 +1,22 @@
 """One look for every plot. matplotlib is imported only when something is drawn."""
 
+import tempfile
+import warnings
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fr3ds.episode import Array
 from fr3ds.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MAX_POINTS = 2000
 FORMATS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = {
@@ -45,8 +52,29 @@ def panels(path: Path, count: int, columns: int, size: tuple[float, float]) -> I
 
     columns = min(columns, count)
     rows = -(-count // columns)
-    with rc_context(_STYLE):
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
         figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=130)
+
+
+@contextmanager
+def data_uri() -> Iterator[tuple[Path, list[str]]]:
+    """Yield a path to draw a PNG to, and a list that afterwards holds the picture as a URI."""
+    uri: list[str] = []
+    with tempfile.TemporaryDirectory(prefix="fr3ds-") as folder:
+        path = Path(folder) / "picture.png"
+        yield path, uri
+        uri.append("data:image/png;base64," + b64encode(path.read_bytes()).decode())
+
+
+def thinned(values: Array, fps: float) -> tuple[Array, Array]:
+    """Times in seconds and (T,) values, cut down to the extremes of each stretch so that spikes still show."""
+    ticks, stretch = np.arange(len(values)), len(values) // MAX_POINTS * 2
+    if stretch:
+        stretches = np.pad(values, (0, -len(values) % stretch), "edge").reshape(-1, stretch)
+        extremes = np.sort([stretches.argmin(axis=1), stretches.argmax(axis=1)], axis=0)
+        ticks = (extremes + ticks[::stretch]).T.ravel().clip(max=len(values) - 1)
+    return ticks / fps, values[ticks]

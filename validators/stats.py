@@ -1,0 +1,184 @@
+"""Do the stored statistics, by which training normalises, describe the data?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fr3ds.dataset import layout
+from fr3ds.dataset.info import Feature
+from fr3ds.dataset.motion import motion_keys
+from fr3ds.episode import Array
+from fr3ds.errors import DataError, reading
+from fr3ds.names import ACTION, STATE
+from fr3ds.validators.findings import REPAIR, Check
+from fr3ds.validators.scan import Moments, Scan
+from fr3ds.wording import some
+
+MISSING = Check(
+    "stats-missing",
+    "error",
+    "The statistics are unreadable, or those of the state or action are absent or malformed.",
+    REPAIR,
+)
+WRONG = Check(
+    "stats-wrong",
+    "error",
+    "A stored mean, deviation or extreme is off by over a quarter of the data's spread, as after a merge.",
+    REPAIR,
+)
+STALE = Check(
+    "stats-stale", "warning", "A statistic is off by 5 to 25 % of the spread, or a minor feature has none.", REPAIR
+)
+QUANTILES = Check(
+    "stats-quantiles",
+    "warning",
+    "q01 or q99 is absent or lies well inside the data, as when averaged over episodes. Policies like pi0.5 use them.",
+    REPAIR,
+)
+RELATIVE = Check(
+    "stats-relative",
+    "info",
+    "The action's statistics are those of action chunks relative to the state, which lerobot can store on purpose.",
+    "Train with relative actions, or restore absolute statistics: `fr3ds convert DATASET -o FIXED`.",
+)
+NEAR_CONSTANT = Check(
+    "near-constant",
+    "warning",
+    "A dimension of the state or action hardly varies, so a small change normalises to hundreds or more.",
+    "Leave the dimension out of training, or give it a floor on its deviation.",
+)
+CHECKS = (MISSING, WRONG, STALE, QUANTILES, RELATIVE, NEAR_CONSTANT)
+
+BASIC = ("mean", "std", "min", "max")
+STALE_SHARE, WRONG_SHARE = 0.05, 0.25
+MAX_NORMALISED = 100
+MAX_CHUNK = 2000
+
+
+def run(scan: Scan) -> None:
+    stored = scan.attempt(MISSING, lambda: scan.dataset.stats)
+    if stored is None:
+        scan.findings.skip("the statistics are unreadable", *CHECKS[1:])
+        return
+    roles = {key: role for role, key in motion_keys(scan.dataset).items() if role in (STATE, ACTION)}
+    for key, feature in scan.info.features.items():
+        if not feature.numeric or key in layout.INDEX_COLUMNS or feature.dtype == "bool":
+            continue
+        # lerobot keeps the statistics of a matrix by its last axis or by cell, depending on the version.
+        if len(feature.shape) > 1:
+            continue
+        stats = scan.attempt(MISSING if key in roles else STALE, lambda: _numbers(stored, feature), subject=key)  # noqa: B023
+        actual = scan.moments(key)
+        if stats is None:
+            continue
+        if actual is None or not scan.complete:
+            scan.findings.skip("some rows are unreadable or not finite", WRONG, STALE, QUANTILES)
+        elif _compare(scan, feature, stats, actual, is_action=roles.get(key) == ACTION) and key in roles:
+            _check_quantiles(scan, feature, stats, actual)
+            _check_scale(scan, feature, stats, actual)
+
+
+def _numbers(stored: Mapping[str, Any], feature: Feature) -> dict[str, Array]:
+    """Each statistic as (D,) float64."""
+    if feature.key not in stored:
+        raise DataError(f"there are no statistics of {feature.key}")
+    with reading(f"the statistics of {feature.key}"):
+        entry = stored[feature.key]
+        names = [*BASIC, *(name for name in ("q01", "q99", "count") if name in entry)]
+        stats = {name: np.array(entry[name], dtype=np.float64).ravel() for name in names}
+    for name, values in stats.items():
+        if name != "count" and values.shape != feature.shape:
+            raise DataError(f"the {name} of {feature.key} has {len(values)} entries, not {feature.shape[0]}")
+        if not np.isfinite(values).all():
+            raise DataError(f"the {name} of {feature.key} is not a finite number")
+    return stats
+
+
+def _compare(scan: Scan, feature: Feature, stats: dict[str, Array], actual: Moments, is_action: bool) -> bool:
+    """Report the worst statistic. Returns whether they are near enough to look further."""
+    # lerobot has summed values and their squares in float32, an episode at a time.
+    rounding = 1e-4 + 6e-8 * np.diff(scan.bounds).max()
+    size, span = np.maximum(np.abs(actual.min), np.abs(actual.max)), actual.max - actual.min
+    low, high = (np.sqrt(np.maximum(actual.std**2 + sign * rounding * size**2, 0)) for sign in (-1, 1))
+    excess = {
+        "mean": (np.abs(stats["mean"] - actual.mean) - rounding * size, actual.std),
+        "std": (np.maximum(low - stats["std"], stats["std"] - high), actual.std),
+        "min": (np.abs(stats["min"] - actual.min) - rounding * size, span),
+        "max": (np.abs(stats["max"] - actual.max) - rounding * size, span),
+    }
+    # A constant dimension has no spread to be wrong about, and tools give it a floor on purpose.
+    shares = np.array([np.where(span > 0, error / spread, 0) for error, spread in excess.values()])
+    if shares.max() <= STALE_SHARE:
+        return True
+    if is_action and (chunk := _relative_chunk(scan, stats)):
+        scan.findings.add(RELATIVE, f"the statistics of {feature.key} are relative to the state, over {chunk} steps")
+        return False
+    row, column = np.unravel_index(shares.argmax(), shares.shape)
+    name = list(excess)[row]
+    message = (
+        f"the stored {name} of {feature.key} {feature.column_name(column)} is {stats[name][column]:.4g}, "
+        f"but the data's is {getattr(actual, name)[column]:.4g}"
+    )
+    trained_on = is_action or feature.key.startswith(("observation.", "action", "state"))
+    check = WRONG if shares.max() > WRONG_SHARE and trained_on else STALE
+    scan.findings.add(check, message, subject=feature.key, value=shares.max())
+    return False
+
+
+def _relative_chunk(scan: Scan, stats: dict[str, Array]) -> int | None:
+    """The chunk size, if the count and the means are those of action[t + k] - state[t] over all whole chunks."""
+    motion = scan.motion
+    if motion is None or motion.action is None or stats.get("count", np.empty(0)).size != 1:
+        return None
+    lengths = np.diff(motion.bounds)
+    for chunk in range(1, min(lengths.max(), MAX_CHUNK) + 1):
+        if (starts := (lengths - chunk + 1).clip(0).sum()) * chunk == stats["count"][0]:
+            is_start = motion.rows_with_future(chunk - 1)
+            started = np.cumsum(is_start)
+            uses = started - np.concatenate([np.zeros(chunk), started])[: len(started)]
+            absolute = np.array([uses @ column for column in motion.action.values.T]) / (starts * chunk)
+            origin = np.array([column[is_start].mean(dtype=np.float64) for column in motion.state.values.T])
+            relative = absolute - np.concatenate([origin, np.zeros(len(absolute))])[: len(absolute)]
+            is_absolute, is_relative = (
+                np.abs(stats["mean"] - mean) <= STALE_SHARE * stats["std"] + 1e-3 * np.abs(absolute)
+                for mean in (absolute, relative)
+            )
+            if (is_absolute | is_relative).all() and (is_relative & ~is_absolute).any():
+                return chunk
+    return None
+
+
+def _check_quantiles(scan: Scan, feature: Feature, stats: dict[str, Array], actual: Moments) -> None:
+    """lerobot's envelope of the episodes' quantiles lies outside the true ones, and is fine."""
+    if not {"q01", "q99"} <= stats.keys():
+        if not scan.dataset.per_episode_files:
+            scan.findings.add(QUANTILES, f"{feature.key} has no q01 and q99", subject="absent")
+        return
+    allowed = 0.015 * scan.row_count + len(scan.episodes)  # a short episode's maximum lies beyond its own q99
+    for column, values in enumerate(scan.column(feature.key).T):
+        margin = STALE_SHARE * float(actual.max[column] - actual.min[column])
+        low, high = float(stats["q01"][column]), float(stats["q99"][column])
+        for name, level, beyond in (("q01", 0.01, values < low - margin), ("q99", 0.99, values > high + margin)):
+            if np.count_nonzero(beyond) > allowed:
+                true = float(np.quantile(values, level))
+                message = (
+                    f"the stored {name} of {feature.key} {feature.column_name(column)} is {stats[name][column]:.4g}, "
+                    f"but the data's is {true:.4g}"
+                )
+                scan.findings.add(QUANTILES, message, subject=feature.key, value=true)
+                return
+
+
+def _check_scale(scan: Scan, feature: Feature, stats: dict[str, Array], actual: Moments) -> None:
+    reach = np.maximum(actual.max - stats["mean"], stats["mean"] - actual.min)
+    spread = (
+        np.minimum(stats["std"], (stats["q99"] - stats["q01"]) / 2) if {"q01", "q99"} <= stats.keys() else stats["std"]
+    )
+    normalised = reach / (spread + 1e-8)  # lerobot's epsilon
+    flat = stats["std"] <= 1e-6 * np.maximum(np.abs(actual.mean), 1)
+    if (columns := np.flatnonzero((normalised > MAX_NORMALISED) | flat)).size:
+        worst = float(normalised[columns].max())
+        effect = f"normalises to {worst:,.0f}" if worst > MAX_NORMALISED else "never changes"
+        message = f"{feature.key} {some(map(feature.column_name, columns))} {effect}"
+        scan.findings.add(NEAR_CONSTANT, message, subject=feature.key, value=worst)
