@@ -84,9 +84,12 @@ def test_a_window_past_the_files_end_is_a_bad_episode(converted, tmp_path, out):
 def test_paths_cannot_lead_outside_the_dataset(converted, tmp_path, out):
     source = shutil.copytree(converted, tmp_path / "source")
     with edit_json(source / "meta/info.json") as info:
-        info["data_path"] = "../source/" + info["data_path"]
-    with pytest.raises(fr3ds.DataError, match="outside the dataset"):
-        fr3ds.convert(source, out)
+        info["data_path"] = "../elsewhere/" + info["data_path"]
+    with edit_parquet(shutil.copytree(converted, tmp_path / "elsewhere") / DATA) as rows:
+        rows["action"][0][0] = 9.0
+    assert any("outside the dataset" in finding.message for finding in fr3ds.validate(source).findings)
+    assert any("outside the dataset" in note for note in fr3ds.convert(source, out).notes)
+    assert table(out) == table(converted)
 
 
 def test_real_v3(outside, out):

@@ -58,11 +58,16 @@ def run(scan: Scan) -> None:
     study = scan.action_study
     tracks = study is not None and study.convention != "other"
     positions = {key for role, key in roles.items() if role != names.ACTION or tracks}
+    grippers = [pair for pair in study.pairs if pair.gripper] if study else []
+    gripper_columns = {
+        roles.get(names.STATE): {pair.state for pair in grippers},
+        roles.get(names.ACTION): {pair.action for pair in grippers},
+    }
     for key, feature in scan.info.features.items():
         if feature.dtype.startswith("float") and feature.numeric and len(feature.shape) == 1:
             quaternion_columns = _check_quaternions(scan, feature)
             if key in positions or "pose" in key:
-                _check_steps(scan, feature, quaternion_columns)
+                _check_steps(scan, feature, quaternion_columns | gripper_columns.get(key, set()))
     _check_clock(scan)
     if scan.motion is None:
         scan.findings.skip("there is no readable state", JOINT_LIMITS, JOINT_SPEED, JUMP, ANGLE_WRAP, IDLE, DUPLICATE)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,6 +81,23 @@ class Moments:
 def run(scan: "Scan") -> None:
     for part in ("declaration", "entries", "files"):
         getattr(scan, part)
+    # The other checks read only the columns they need, while lerobot loads them all.
+    for path in scan.dataset.root.glob("meta/episodes/*/*.parquet") if scan.entries else ():
+        scan.attempt(EPISODE_TABLE, partial(_read_through, path))
+    texts = [key for key, feature in scan.info.features.items() if not feature.numeric and not feature.visual]
+    for file in scan.files if texts else ():
+        scan.attempt(DATA_FILE, partial(_read_through, file.path, texts))
+
+
+def _read_through(path: Path, keys: list[str] | None = None) -> None:
+    with reading(str(path)):
+        parquet = open_parquet(path)
+        rows = 0
+        for batch in parquet.iter_batches(columns=keys, use_threads=False):
+            batch.validate(full=True)
+            rows += len(batch)
+        if rows != parquet.metadata.num_rows:
+            raise DataError(f"{path} holds fewer rows than its footer says")
 
 
 class Scan:

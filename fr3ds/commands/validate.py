@@ -69,7 +69,7 @@ def run_checks(
         scan, wanted = None, {INFO_INVALID.name}  # with nothing checked, nothing may pass
         findings.add(INFO_INVALID, str(error))
         findings.skip("meta/info.json is unreadable", *(c for c in CATALOGUE.values() if c is not INFO_INVALID))
-    else:
+    if scan:
         _run_families(scan, wanted, progress)
     found = [
         replace(f, message=f.message.replace(f"{dataset.root}{os.sep}", ""), episodes=sorted(set(f.episodes)))

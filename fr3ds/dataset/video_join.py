@@ -68,10 +68,11 @@ class VideoWriter:
         with open_video(Path(clip.path)) as source:
             stream = source.streams.video[0]
             last = self._last if self._fits(clip) else None
-            if last is None:
-                self._start_file(stream)
             # Neighbours in one source file share the packets around their boundary.
             follows = last and last.path == clip.path and last.first + last.frames == clip.first
+            # A keyframe inside a stream need not restart the picture count by which a decoder reorders frames.
+            if last is None or (clip.reorder and clip.start and not follows):
+                self._start_file(stream)
             written = last.stop - clip.start if last and follows else 0
             origin = self._frames - written  # where `clip.start` lies in the file
             source.seek(clip.start_pts, stream=stream)
