@@ -2,7 +2,7 @@
 
 usage: python benchmarks/validate.py PEERS_BIN [--only catches|speed]
 
-PEERS_BIN is the bin folder of an environment with lerobot-doctor, trajlens, kalanos and deepen-grade.
+PEERS_BIN is the bin folder of an environment with lerobot-doctor, trajlens, kalanos[all] and deepen-grade[lerobot].
 """
 
 import argparse
@@ -27,7 +27,7 @@ from fr3ds.samples.teleop import teleoperate
 PEERS = {
     "lerobot-doctor": (["lerobot-doctor", "check"], ["--json"]),
     "trajlens": (["trajlens", "lint"], ["--json", "--deep"]),
-    "kalanos": (["kalanos", "grade"], ["--json"]),
+    "kalanos": (["kalanos", "grade"], ["--json", "--full-frame-scan"]),
     "deepen-grade": (["deepen", "grade"], ["--json"]),
 }
 BAD = re.compile("warn|fail|error|critical|major|minor|high|medium", re.IGNORECASE)

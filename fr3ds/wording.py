@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import groupby
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
 
 
 def ranges(numbers: Iterable[int], most: int = 6) -> str:

@@ -157,7 +157,8 @@ def _check_quantiles(scan: Scan, feature: Feature, stats: dict[str, Array], actu
         return
     allowed = 0.015 * scan.row_count + len(scan.episodes)  # a short episode's maximum lies beyond its own q99
     for column, values in enumerate(scan.column(feature.key).T):
-        margin = STALE_SHARE * float(actual.max[column] - actual.min[column])
+        span, size = actual.max[column] - actual.min[column], max(1, abs(actual.mean[column]))
+        margin = float(STALE_SHARE * span + 1e-6 * size)
         low, high = float(stats["q01"][column]), float(stats["q99"][column])
         for name, level, beyond in (("q01", 0.01, values < low - margin), ("q99", 0.99, values > high + margin)):
             if np.count_nonzero(beyond) > allowed:

@@ -46,7 +46,7 @@ def show(result: "Validation") -> None:
     say(f"{result.dataset}: {count(result.episodes, 'episode')}, {count(result.frames, 'frame')}", bold=True)
     action = result.action
     if action.by_episode:
-        lag = "" if action.lag_ticks is None else f"; the state trails it by {action.lag_ticks:g} ticks"
+        lag = "" if action.lag_ticks is None else f"; the state trails it by {count(action.lag_ticks, 'tick')}"
         say(f"Action: {action.convention}{lag}")
     for name, difference in (
         ("state[t+1]", action.next_state_difference),
