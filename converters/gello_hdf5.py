@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,8 +28,9 @@ from fr3ds.episode import (
     require_finite,
 )
 from fr3ds.errors import DataError, reading
-from fr3ds.signals.resample import continuous_signs, typical_rate
-from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
+from fr3ds.signals.clock import typical_rate
+from fr3ds.signals.resample import continuous_signs
+from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed
 from fr3ds.wording import some
 
 DEFAULT_FPS = 20
@@ -51,12 +52,12 @@ ENTRIES = {
 }
 
 
-def recognises(path: Path) -> bool:
+def recognises(options: ReadOptions, path: Path) -> bool:
     # The suffix counts too, so that a damaged log is reported and not passed over.
     return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path))
 
 
-def list_episodes(path: Path) -> Iterator[Listing]:
+def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
     stamp = file_stamp(path)
     with _open(path) as file:
         scene = _is_scene(file)
@@ -72,7 +73,7 @@ def list_episodes(path: Path) -> Iterator[Listing]:
                 yield listed(path, member, partial(_outline, file, member, stamp))
 
 
-def load(path: Path, member: str, fps: float) -> list[Episode]:
+def load(path: Path, member: str, fps: float, wanted: Sequence[str]) -> list[Episode]:
     with _open(path) as file:
         group = file[member]
         entries, cameras = _entries(group), _cameras(group)

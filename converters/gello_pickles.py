@@ -3,7 +3,7 @@
 import os
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -27,8 +27,9 @@ from fr3ds.episode import (
     one_task,
 )
 from fr3ds.errors import DataError, reading
-from fr3ds.signals.resample import resample, typical_rate
-from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
+from fr3ds.signals.clock import typical_rate
+from fr3ds.signals.resample import clock_signal, resample
+from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed
 from fr3ds.wording import some
 
 # An ISO time. Copying through Windows or an archive replaces its colons, or drops them.
@@ -38,18 +39,18 @@ STREAMS = ("joint_positions", "control", "joint_velocities", "ee_pos_quat")
 RIGS = {6: (1, False), 7: (1, True), 8: (1, True), 12: (2, False), 14: (2, True), 16: (2, True)}
 
 
-def recognises(path: Path) -> bool:
+def recognises(options: ReadOptions, path: Path) -> bool:
     if not path.is_dir():
         return False
     with os.scandir(path) as entries:
         return any(FILE_NAME.fullmatch(entry.name) for entry in entries)
 
 
-def list_episodes(path: Path) -> Iterator[Listing]:
+def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
     yield listed(path, "", partial(_outline, path))
 
 
-def load(path: Path, detail: None, fps: float) -> list[Episode]:
+def load(path: Path, detail: None, fps: float, wanted: Sequence[str]) -> list[Episode]:
     files, times = _clock(path)
     first = _frame(files[0])
     cameras, left_out = _cameras(first), []
@@ -65,7 +66,7 @@ def load(path: Path, detail: None, fps: float) -> list[Episode]:
     left_out += [LeftOut(str(key), "not a known stream of this format") for key in sorted(unknown, key=str)]
     episode = Episode(
         fps=fps,
-        signals={names.SOURCE_TIME: Signal(times[:, None], units=("s",))},
+        signals=clock_signal(times),
         tasks=one_task("", len(files)),
         cameras={
             key: Camera(image_format, partial(_read_images, files, name, image_format), np.arange(len(files)))

@@ -1,6 +1,6 @@
 """LeRobot v3.0 and v2.1 datasets as a source, for upgrading, merging, selecting and relabelling."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from fr3ds.dataset.salvage import salvage
 from fr3ds.episode import Array, Camera, Episode, LeftOut, Signal, Window, one_task
 from fr3ds.errors import DataError
 from fr3ds.signals.convention import ActionStudy, agrees, most_common, study_action
-from fr3ds.source import Converter, Listing, Outline, file_stamp, listed
+from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed
 
 MAX_SKIPPED = 10_000
 _OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "fr3ds", "meta"}
@@ -45,7 +45,11 @@ class _Detail:
     provenance: Mapping[str, Any]
 
 
-def list_episodes(path: Path) -> Iterator[Listing]:
+def recognises(options: ReadOptions, path: Path) -> bool:
+    return is_dataset(path)
+
+
+def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
     dataset = Dataset(path)
     info, keys = dataset.info, motion_keys(dataset)
     found = salvage(dataset)
@@ -59,6 +63,8 @@ def list_episodes(path: Path) -> Iterator[Listing]:
     provenance = declaration.pop("episodes", [])
     if len(provenance) != len(dataset.entries):  # another tool has edited the dataset since
         provenance = [{}] * len(dataset.entries)
+    calibrations = declaration.pop("calibrations", [])
+    provenance = [p | {"calibration": calibrations[p["calibration"]]} if "calibration" in p else p for p in provenance]
     motion, _ = load_motion(dataset)
     studies: dict[str, ActionStudy] = {}
     measured: dict[int, str] = {}
@@ -100,7 +106,7 @@ def list_episodes(path: Path) -> Iterator[Listing]:
     yield from (Listing(path, str(file.relative_to(path)), problem=cause) for file, cause in found.lost_files.items())
 
 
-def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
+def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list[Episode]:
     shared, entry, info = detail.shared, detail.entry, detail.shared.info
     carried = [key for key, f in info.features.items() if _is_carried(f) and key not in layout.INDEX_COLUMNS]
     arrays = episode_arrays(info, entry, [*carried, "timestamp", "task_index"])
@@ -116,7 +122,9 @@ def load(path: Path, detail: _Detail, fps: float) -> list[Episode]:
             if feature.visual
         },
         robot=info.raw.get("robot_type"),
-        declared={key: shared.declaration[key] for key in ("action_ee", "licence") if key in shared.declaration}
+        declared={
+            key: shared.declaration[key] for key in ("action_ee", "licence", "credit") if key in shared.declaration
+        }
         | ({"action": detail.action} if detail.action else {}),
         provenance=detail.provenance,
         notes=shared.notes,
@@ -183,4 +191,4 @@ def _fail(error: DataError, frames: Array, window: Window) -> Iterator[Array]:
     raise DataError(f"{error} (--no-video converts the rest)")
 
 
-CONVERTER = Converter("lerobot", "LeRobot v3.0 or v2.1 dataset", is_dataset, list_episodes, load)
+CONVERTER = Converter("lerobot", "LeRobot v3.0 or v2.1 dataset", recognises, list_episodes, load, yields=2)

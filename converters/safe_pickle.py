@@ -2,11 +2,12 @@
 
 import pickle
 from collections import OrderedDict
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from fr3ds.errors import DataError
+from fr3ds.errors import DataError, reading
 
 _ARRAY_TYPE = object()  # stands in for np.ndarray, whose constructor can read any address
 
@@ -44,3 +45,11 @@ class _Unpickler(pickle.Unpickler):
 
 def load(file: BinaryIO) -> Any:
     return _Unpickler(file).load()
+
+
+def load_npy(path: Path) -> Any:
+    """A .npy file: its array of numbers, or the one object that was pickled into it."""
+    with reading(path.name), path.open("rb") as file:
+        version = np.lib.format.read_magic(file)
+        header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        return load(file).tolist() if header(file)[2].hasobject else np.array(np.lib.format.open_memmap(path, "r"))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fr3ds.commands.demo import demo
     from fr3ds.commands.identify import identify
     from fr3ds.commands.report import report
+    from fr3ds.commands.sample import sample
     from fr3ds.commands.simulate_chunks import simulate_chunks
     from fr3ds.commands.simulate_filter import simulate_filter
     from fr3ds.commands.validate import validate
@@ -29,6 +30,7 @@ __all__ = [
     "load_demonstrations",
     "report",
     "respond",
+    "sample",
     "simulate_chunks",
     "simulate_filter",
     "validate",

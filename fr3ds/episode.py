@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fr3ds.errors import DataError
-from fr3ds.names import is_gripper
+from fr3ds.names import SOURCE_TIME, is_gripper
 
 Array = NDArray[Any]
 
@@ -124,9 +124,9 @@ class Episode:
     tasks: Array  # (T,) str objects; empty text where the source has none
     cameras: Mapping[str, Camera] = field(default_factory=dict)
     robot: str | None = None
-    # What meta/fr3ds.json says about the whole dataset: "action", "action_ee", "licence".
+    # What meta/fr3ds.json says about the whole dataset: "action", "action_ee", "licence", "credit".
     declared: Mapping[str, Any] = field(default_factory=dict)
-    # What it says about this episode: "source", "fingerprint", "filters", "tool".
+    # What it says about this episode: "source", "fingerprint", "filters", "tool", "calibration".
     provenance: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
@@ -141,6 +141,11 @@ class Episode:
             signals={key: replace(s, values=s.values[ticks]) for key, s in self.signals.items()},
             cameras={key: replace(c, frames=c.frames[ticks]) for key, c in self.cameras.items()},
         )
+
+    def in_float32(self) -> "Episode":
+        """Every signal but the clock, which needs more digits."""
+        narrow = {key: replace(s, values=s.values.astype(np.float32)) for key, s in self.signals.items()}
+        return replace(self, signals={key: s if key == SOURCE_TIME else narrow[key] for key, s in self.signals.items()})
 
     def noting(self, note: str) -> "Episode":
         return replace(self, notes=(*self.notes, note))

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -45,3 +46,10 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
 def require_range(option: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise UsageError(f"{option} must be between {low:g} and {high:g}, not {value:g}.")
+
+
+def require_new_folder(path: str | Path) -> Path:
+    root = Path(path).expanduser()
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise UsageError(f"{root} is not empty. Give a new folder.")
+    return root

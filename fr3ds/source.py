@@ -1,12 +1,28 @@
 """What a converter is: it recognises a format, lists its episodes cheaply, and loads one."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from fr3ds.episode import Episode, ImageFormat, check_length
 from fr3ds.errors import DataError, reading
+from fr3ds.rig import Rig
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options that bear on how sources are read. `fr3ds convert --help` explains each."""
+
+    rig: Rig | None = None
+    fps: float | None = None
+    config: int | None = None
+    task_ids: frozenset[int] | None = None
+    min_rating: int | None = None
+    licence: str | None = None
+    wrench_window: bool = False
+    fix_kuka_orientation: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +66,14 @@ class Converter:
 
     name: str
     description: str
-    recognises: Callable[[Path], bool]
-    list_episodes: Callable[[Path], Iterator[Listing]]
-    # (path, outline.detail, fps) -> the episode, in pieces if its clock has long gaps.
-    # Only a source with an uneven clock uses `fps`; the pipeline retimes the others.
-    load: Callable[[Path, Any, float], list[Episode]]
+    recognises: Callable[[ReadOptions, Path], bool]
+    list_episodes: Callable[..., Iterator[Listing]]  # (options, path)
+    # (path, outline.detail, fps, cameras wanted) -> the episode, in pieces if its clock has long gaps.
+    # Only a source with uneven clocks uses the last two; the pipeline retimes the others.
+    load: Callable[[Path, Any, float, Sequence[str]], list[Episode]]
+    together: bool = False  # `list_episodes` gets all of its paths at once, since an episode can lie in several
+    skips_bad: bool = False  # every download has bad episodes, so they are listed and do not stop the run
+    yields: int = 0  # in a folder, to formats with a lower number: notes in a table, or an earlier conversion
 
 
 def listed(path: Path, member: str, outline: Callable[[], Outline]) -> Listing:
@@ -69,3 +88,9 @@ def listed(path: Path, member: str, outline: Callable[[], Outline]) -> Listing:
 def file_stamp(*paths: Path) -> str:
     stats = [path.stat() for path in paths]
     return f"{len(stats)}-{sum(s.st_size for s in stats)}-{sum(s.st_mtime_ns for s in stats)}"
+
+
+def natural_order(path: Path) -> tuple[list[str | int], str]:
+    """A sorting key that puts run_10 after run_9."""
+    parts = re.split(r"([0-9]+)", path.name.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], path.name

@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    demo.sample,
     convert.convert,
     validate.validate,
     validate.report,

@@ -30,7 +30,8 @@ def convert(
     sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or LeRobot datasets.")],
     output: Annotated[Path, option("The dataset's folder.", "DIR", "--output", "-o")],
     source_format: Annotated[
-        str | None, option("Read only this format: hdf5, gello or lerobot.", "FORMAT", "--from")
+        str | None,
+        option("Read only this format: hdf5, gello, table, hydraulic, fdn, rh20t or lerobot.", "FORMAT", "--from"),
     ] = None,
     action: Annotated[
         str,
@@ -67,6 +68,21 @@ def convert(
     ee_clip: Annotated[bool, Option("--ee-clip", help="Clip action_ee to -1..1.")] = False,
     urdf: Annotated[Path | None, option("The robot's model, for action_ee. A Franka needs none.", "FILE")] = None,
     ee_link: Annotated[str | None, option("The URDF's tool link. Default: the end of the arm.", "NAME")] = None,
+    rig: Annotated[str | None, option("Tables: a TOML file of columns, axes, tare windows and splits.", "FILE")] = None,
+    mapping: Annotated[
+        list[str] | None,
+        option("Tables: a feature's columns, as 'wrench=ch*' or 'state=2-7[deg]'.", "F=COLUMNS", "--map"),
+    ] = None,
+    config: Annotated[int | None, option("RH20T: the configuration, if the sources hold several.", "N")] = None,
+    task_ids: Annotated[str | None, option("RH20T: only these tasks: 1-5,12.", "LIST")] = None,
+    min_rating: Annotated[int | None, option("RH20T: only scenes rated this or better. Default: 2.", "N")] = None,
+    licence: Annotated[str | None, option("RH20T: only scenes under cc-by-sa-4.0, or cc-by-nc-4.0.", "ID")] = None,
+    wrench_window: Annotated[
+        bool, Option("--wrench-window", help="RH20T: keep the 100 Hz wrench, as a window per frame.")
+    ] = False,
+    fix_kuka_orientation: Annotated[
+        bool, Option("--fix-kuka-orientation", help="RH20T: swap the KUKA's qx and qz, as one audit advises.")
+    ] = False,
     follower: options.Follower = None,
     wn: options.Wn = None,
     delay_ms: options.DelayMs = None,
@@ -96,6 +112,7 @@ def convert(
     given |= {
         "episodes": _numbers(episodes),
         "drop_episodes": _numbers(drop_episodes),
+        "task_ids": _numbers(task_ids),
         "cameras": options.words(cameras),
         "video": not no_video,
     }

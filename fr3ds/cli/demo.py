@@ -1,13 +1,14 @@
-"""The options and output of `fr3ds demo`."""
+"""The options and output of `fr3ds demo` and `fr3ds sample`."""
 
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 import fr3ds
 from fr3ds.cli.convert import ACTION_MEANINGS, headline
-from fr3ds.cli.options import Json
+from fr3ds.cli.options import Json, option
 from fr3ds.cli.output import run_command, say
 from fr3ds.cli.simulate import chunk_table
 
@@ -26,6 +27,23 @@ def demo(
     Example: fr3ds demo
     """
     run_command(lambda: fr3ds.demo(folder, progress=True), show, as_json)
+
+
+def sample(
+    source_format: Annotated[str, Argument(help="hdf5, gello, table, hydraulic, fdn or rh20t.", metavar="FORMAT")],
+    output: Annotated[Path, option("A new folder for the logs.", "DIR", "--output", "-o")],
+    seed: Annotated[int, option("Another seed gives other episodes. Default: 0.", "N")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Write synthetic raw logs to try the other commands on.
+
+    Example: fr3ds sample table -o force-logs
+    """
+    run_command(
+        lambda: fr3ds.sample(source_format, output, seed=seed),
+        lambda result: say(f"Wrote synthetic logs. Next: fr3ds convert {quote(str(result.folder))} -o DATASET"),
+        as_json,
+    )
 
 
 def show(result: "Demo") -> None:

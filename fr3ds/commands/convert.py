@@ -1,6 +1,6 @@
 """`fr3ds convert`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from fr3ds.converters import CONVERTERS
@@ -10,6 +10,8 @@ from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.follower.saved import load_follower
 from fr3ds.pipeline.options import EeOptions, Options
 from fr3ds.pipeline.run import Conversion, Execution, run
+from fr3ds.rig import choose_rig
+from fr3ds.source import ReadOptions
 
 
 def convert(
@@ -34,6 +36,14 @@ def convert(
     ee_clip: bool = False,
     urdf: str | Path | None = None,
     ee_link: str | None = None,
+    rig: str | Path | None = None,
+    mapping: Mapping[str, str] | Sequence[str] | None = None,
+    config: int | None = None,
+    task_ids: Collection[int] | None = None,
+    min_rating: int | None = None,
+    licence: str | None = None,
+    wrench_window: bool = False,
+    fix_kuka_orientation: bool = False,
     follower: str | Path | None = None,
     wn: float | None = None,
     delay_ms: float | None = None,
@@ -48,7 +58,8 @@ def convert(
 ) -> Conversion:
     """Convert raw logs or LeRobot datasets, given as files or folders, into one LeRobot v3.0 dataset.
 
-    The options are those of `fr3ds convert --help`; `source_format` is `--from`. The output appears
+    The options are those of `fr3ds convert --help`; `source_format` is `--from`, and `mapping` is `--map`.
+    The output appears
     whole or not at all, and a call that was interrupted resumes when it is repeated.
 
     Raises `DataError` for a bad episode and `UsageError` when the conversion cannot run.
@@ -73,6 +84,16 @@ def convert(
         codec=codec,
         ee=EeOptions(ee_scale, ee_rot_scale, ee_frame, ee_clip, Path(urdf).expanduser() if urdf else None, ee_link),
         follower=FollowerChoice(load_follower(follower), wn, delay_ms),
+        reading=ReadOptions(
+            rig=choose_rig(rig, mapping),
+            fps=fps,
+            config=config,
+            task_ids=frozenset(task_ids) if task_ids else None,
+            min_rating=min_rating,
+            licence=licence and licence.lower(),
+            wrench_window=wrench_window,
+            fix_kuka_orientation=fix_kuka_orientation,
+        ),
         sizes=FileSizes(data_file_mb, video_file_mb, files_per_chunk),
         skip_bad=skip_bad,
     )

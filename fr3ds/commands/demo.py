@@ -7,7 +7,7 @@ from pathlib import Path
 from fr3ds.commands.convert import convert
 from fr3ds.commands.simulate_chunks import ChunkSimulation, simulate_chunks
 from fr3ds.commands.validate import Validation, validate
-from fr3ds.errors import UsageError
+from fr3ds.errors import require_new_folder
 from fr3ds.pipeline.run import Conversion
 from fr3ds.progress import progress_bar
 from fr3ds.samples.collector import write_collector_file
@@ -31,9 +31,7 @@ def demo(folder: str | Path | None = None, *, progress: bool = False) -> Demo:
 
     `folder` must be new or empty. The default is a new temporary folder, which is kept.
     """
-    root = Path(folder).expanduser() if folder else Path(tempfile.mkdtemp(prefix="fr3ds-demo-"))
-    if root.exists() and (not root.is_dir() or any(root.iterdir())):
-        raise UsageError(f"{root} is not empty. Give the demo a new folder, or none for a temporary one.")
+    root = require_new_folder(folder or tempfile.mkdtemp(prefix="fr3ds-demo-"))
     with progress_bar("Running the demo", 4, progress) as advance:
         episodes = [teleoperate(FRAMES, seed) for seed in range(EPISODES)]
         logs = write_collector_file(root / "logs" / "pick_demo.hdf5", episodes)

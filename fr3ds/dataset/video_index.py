@@ -80,12 +80,24 @@ def _index(path: Path, stamp: str) -> VideoIndex:
         )
 
 
-def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: Window) -> Iterator[Array]:
+def decode_frames(
+    path: Path, depth: DepthScale | None, frames: Array, window: Window, size: tuple[int, int] | None = None
+) -> Iterator[Array]:
     """A `Camera.read` for a video file."""
+    to_pixels = scaler(format="gray12le" if depth else "rgb24")
+    for frame in video_frames(path, frames, size):
+        with reading(str(path)):
+            image = window.cut(to_pixels(frame).to_ndarray())
+        yield millimetre_by_code(depth)[image] if depth else image
+
+
+def video_frames(path: Path, frames: Array, size: tuple[int, int] | None) -> Iterator[av.VideoFrame]:
+    """Decode increasing frame numbers in one pass. `size` is the height and width that the video must have."""
     index = index_video(path)
+    if size not in (None, (index.height, index.width)):
+        raise DataError(f"{path} is {index.width}x{index.height}, which is not the size of its release")
     keyframes = np.union1d(index.frame_of_packet[index.keyframe], [0])
     starts = keyframes[np.searchsorted(keyframes, frames, side="right") - 1]
-    to_pixels = scaler(format="gray12le" if depth else "rgb24")
     with reading(str(path)), open_video(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
@@ -98,8 +110,7 @@ def decode_frames(path: Path, depth: DepthScale | None, frames: Array, window: W
             if frame is None or frame.pts != index.pts[number] or frame.is_corrupt:
                 raise DataError(f"frame {number} of {path} cannot be decoded")
             position = number
-            image = window.cut(to_pixels(frame).to_ndarray())
-            yield millimetre_by_code(depth)[image] if depth else image
+            yield frame
 
 
 def count_frames(path: Path) -> int:

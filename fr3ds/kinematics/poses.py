@@ -29,8 +29,8 @@ def to_matrices(poses: Array) -> Array:
 
 
 def to_pose(matrix: Array) -> Array:
-    """(4, 4) -> (7,) x y z qx qy qz qw."""
-    return np.concatenate([matrix[:3, 3], Rotation.from_matrix(matrix[:3, :3]).as_quat(canonical=True)])
+    """([T,] 4, 4) -> ([T,] 7) x y z qx qy qz qw."""
+    return np.hstack([matrix[..., :3, 3], Rotation.from_matrix(matrix[..., :3, :3]).as_quat(canonical=True)])
 
 
 def pose_deltas(achieved: Array, target: Array, frame: str) -> Array:

@@ -1,5 +1,6 @@
 """Make one dataset of the finished parts."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from fr3ds.names import ACTION, ACTION_EE, STATE
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.part import Part, Piece
 from fr3ds.pipeline.plan import Recipe
-from fr3ds.wording import count
+from fr3ds.wording import count, some
 
 SAME_TOOL_M = 0.005
 
@@ -43,6 +44,9 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
     origins: list[Any] = []
     seen: dict[str, str] = {}
     copied: set[str] = set()
+    calibrations: dict[str, int] = {}
+    licences: set[str | None] = set()
+    credits: dict[str, None] = {}
     frames = 0
     for place, part in parts:
         for piece in part.pieces():
@@ -56,7 +60,11 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
             robots.update([piece.robot] if piece.robot else [])
             tasks |= dict.fromkeys(text for text, _ in piece.tasks)
             copied |= {key for key, clip in piece.clips.items() if Path(clip.path).is_absolute()}
-            origins.append(piece.provenance)
+            origins.append(origin := dict(piece.provenance))
+            if "calibration" in origin:  # many episodes share one
+                origin["calibration"] = calibrations.setdefault(json.dumps(origin["calibration"]), len(calibrations))
+            licences.add(origin.get("licence") or piece.declared.get("licence"))
+            credits |= dict.fromkeys(piece.declared.get("credit", "").splitlines())
             frames += piece.frames
     assert first is not None
     if ACTION_EE in first.features and _tools_differ(origins):
@@ -71,8 +79,10 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
     declaration = {
         "format_version": layout.DECLARATION_VERSION,
         "written_by": f"fr3ds {__version__}",
-        "licence": None,
         **{key: value for key, value in first.declared.items() if key != ACTION_EE or ACTION_EE in columns},
+        "licence": _common_licence(licences, ledger),
+        **({"credit": "\n".join(credits)} if credits else {}),
+        **({"calibrations": list(map(json.loads, calibrations))} if calibrations else {}),
         "features": {key: {"units": f["units"], "frame": f["frame"]} for key, f in columns.items() if f["units"]},
         "episodes": origins,
     }
@@ -80,6 +90,16 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
         kinds = ", ".join(f"{robot} ({count(number, 'episode')})" for robot, number in robots.items())
         ledger.leave_out("robot_type", f"the sources name several robots: {kinds}")
     return Contents(frames, features, list(tasks), next(iter(robots)) if len(robots) == 1 else None, declaration)
+
+
+def _common_licence(licences: set[str | None], ledger: Ledger) -> str | None:
+    if licences == {"cc-by-sa-4.0", "cc-by-nc-4.0"}:  # RH20T's two; each episode's own is kept beside it
+        return "cc-by-nc-4.0"
+    if len(licences) > 1:
+        ledger.leave_out(
+            "the licence", f"the sources differ: {some(sorted(name or 'none stated' for name in licences))}"
+        )
+    return next(iter(licences)) if len(licences) == 1 else None
 
 
 def _misfit(key: str, first: Piece, piece: Piece, first_place: str, place: str) -> str | None:

@@ -1,14 +1,12 @@
 """Find the episodes in files and folders."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fr3ds.dataset.info import is_dataset
 from fr3ds.errors import DataError, UsageError, reading
 from fr3ds.pipeline.ledger import Ledger
-from fr3ds.source import Converter, Listing, Outline
+from fr3ds.source import Converter, Listing, Outline, ReadOptions, natural_order
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,49 +21,57 @@ class Found:
         return self.listing.outline
 
 
-def discover(sources: Sequence[Path], converters: Sequence[Converter], output: Path, ledger: Ledger) -> list[Found]:
+def discover(
+    sources: Sequence[Path], converters: Sequence[Converter], options: ReadOptions, output: Path, ledger: Ledger
+) -> list[Found]:
     """Episodes in the order of `sources`, and by natural order of names inside a folder."""
-    found: list[Found] = []
-    seen: set[Path] = set()
+    groups: dict[object, tuple[Converter, dict[Path, str]]] = {}  # paths that are listed together, with their names
     for source in sources:
         if not source.exists():
             raise UsageError(f"{source} does not exist.")
-        logs = list(_logs(source, converters, {output.resolve()}, ledger, named=True))
+        logs = list(_logs(source, converters, options, {output.resolve()}, ledger, named=True))
         if not logs:
             formats = "; ".join(converter.description for converter in converters)
             raise UsageError(f"Found no logs in {source}. fr3ds looked for: {formats}.")
-        datasets_only = all(is_dataset(path) for _, path in logs)
+        foremost = min(converter.yields for converter, _ in logs)
         for converter, path in logs:
-            if is_dataset(path) and not datasets_only:  # most likely an earlier conversion of these logs
-                ledger.leave_out(str(path), "a dataset among raw logs; name it as a source to include it")
-            elif path.resolve() not in seen:
-                seen.add(path.resolve())
+            if converter.yields > foremost:
+                ledger.leave_out(str(path), "it lies among logs of another kind; name it as a source to include it")
+            else:
                 name = source.resolve().name if path == source else path.relative_to(source).as_posix()
-                found += _episodes(converter, path, name, ledger)
-    return found
+                identity = converter.name if converter.together else path.resolve()
+                groups.setdefault(identity, (converter, {}))[1].setdefault(path, name)
+    ledger.skip_bad |= all(converter.skips_bad for converter, _ in groups.values())
+    return [item for converter, paths in groups.values() for item in _episodes(converter, paths, options, ledger)]
 
 
-def _episodes(converter: Converter, path: Path, name: str, ledger: Ledger) -> list[Found]:
+def _episodes(converter: Converter, paths: dict[Path, str], options: ReadOptions, ledger: Ledger) -> list[Found]:
+    first = next(iter(paths))
     try:
         with reading("it"):
-            listings = list(converter.list_episodes(path))
+            listings = list(converter.list_episodes(options, *(paths if converter.together else [first])))
     except DataError as error:
-        ledger.reject(str(path), str(error))
+        ledger.reject(str(first), str(error))
         return []
     if not listings:
-        ledger.leave_out(str(path), "it holds no episodes")
-    return [Found(converter, item, f"{name}: {item.member}" if item.member else name) for item in listings]
+        ledger.leave_out(str(first), "it holds no episodes")
+    return [Found(converter, item, paths[item.path] + f": {item.member}" * bool(item.member)) for item in listings]
 
 
 def _logs(
-    path: Path, converters: Sequence[Converter], visited: set[Path], ledger: Ledger, named: bool = False
+    path: Path,
+    converters: Sequence[Converter],
+    options: ReadOptions,
+    visited: set[Path],
+    ledger: Ledger,
+    named: bool = False,
 ) -> Iterator[tuple[Converter, Path]]:
-    if not named and (path.name.startswith(".") or path.name == "__MACOSX" or path.resolve() in visited):
+    if not named and (path.name.startswith((".", "~$")) or path.name == "__MACOSX" or path.resolve() in visited):
         return
     try:
         with reading("it"):
             path.stat()  # a link that leads nowhere
-            converter = next((converter for converter in converters if converter.recognises(path)), None)
+            converter = next((converter for converter in converters if converter.recognises(options, path)), None)
             children = list(path.iterdir()) if converter is None and path.is_dir() else []
     except DataError as error:
         ledger.reject(str(path), str(error))
@@ -74,12 +80,7 @@ def _logs(
         yield converter, path
     elif children:
         visited.add(path.resolve())
-        for child in sorted(children, key=_natural_order):
-            yield from _logs(child, converters, visited, ledger)
+        for child in sorted(children, key=natural_order):
+            yield from _logs(child, converters, options, visited, ledger)
     elif not path.is_dir():
         ledger.leave_out(str(path), "not a log in a known format")
-
-
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], path.name

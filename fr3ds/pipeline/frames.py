@@ -1,6 +1,6 @@
 """Turn one camera of one episode into a clip and a histogram, copying its video where that will do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from fr3ds.dataset.scaler import scaler
 from fr3ds.dataset.video_encode import encode
 from fr3ds.dataset.video_index import index_video
 from fr3ds.dataset.video_join import Clip, find_clip
-from fr3ds.episode import Array, Camera, ImageFormat, Window
+from fr3ds.episode import Array, Camera, Episode, ImageFormat, Window
 
 SAMPLED_FRAMES = 24  # decoded for the statistics of a copied clip
 
@@ -49,6 +49,25 @@ def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, pa
     return clip, counts
 
 
+def with_calibration(episode: Episode, videos: Mapping[str, ImageFormat], square: bool) -> Episode:
+    """Keep the calibration of the cameras that are written, with intrinsics for their new crop and size."""
+    provenance, calibration = dict(episode.provenance), {}
+    for key, entry in provenance.pop("calibration", {}).items():
+        if key in videos and "intrinsics" in entry:
+            window = _window(episode.cameras[key], videos[key], square)
+            scale = videos[key].width / window.width
+            crop = np.array([[scale, 0, -scale * window.left], [0, scale, -scale * window.top], [0, 0, 1]])
+            calibration[key] = entry | {"intrinsics": (crop @ entry["intrinsics"]).tolist()}
+        elif key in videos:
+            calibration[key] = entry
+    return replace(episode, provenance=provenance | ({"calibration": calibration} if calibration else {}))
+
+
+def _window(camera: Camera, video: ImageFormat, square: bool) -> Window:
+    source = camera.format
+    return camera.framing.square(source.height, source.width) if square else Window(0, 0, video.height, video.width)
+
+
 def histogram(image: Array) -> Array:
     """(channels, levels) pixel counts of an RGB or a depth image."""
     if image.ndim == 2:
@@ -57,10 +76,8 @@ def histogram(image: Array) -> Array:
 
 
 def _framed(camera: Camera, frames: Array, video: ImageFormat, square: bool) -> Iterator[Array]:
-    source = camera.format
-    window = camera.framing.square(source.height, source.width) if square else Window(0, 0, video.height, video.width)
     resize = scaler(width=video.width, height=video.height, interpolation="AREA")
-    for image in camera.read(frames, window):
+    for image in camera.read(frames, _window(camera, video, square)):
         if image.shape[:2] == (video.height, video.width):
             yield np.ascontiguousarray(image)
         elif video.depth:  # averaging would invent distances between an object and its background

@@ -8,6 +8,7 @@ from fr3ds.dataset.layout import FileSizes
 from fr3ds.episode import MAX_IMAGE_SIDE
 from fr3ds.errors import UsageError, require_choice, require_range
 from fr3ds.follower.parameters import FollowerChoice
+from fr3ds.source import ReadOptions
 
 ACTIONS = ("auto", "command", "achieved", "recovered")
 CODECS = ("h264", "av1")
@@ -53,6 +54,7 @@ class Options:
     codec: str | None
     ee: EeOptions
     follower: FollowerChoice
+    reading: ReadOptions
     sizes: FileSizes
     skip_bad: bool
 

@@ -15,8 +15,8 @@ from fr3ds.names import camera_name
 from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import EeOptions, Options
-from fr3ds.signals.resample import usual_rate
-from fr3ds.source import Outline
+from fr3ds.signals.clock import usual_rate
+from fr3ds.source import Outline, ReadOptions
 from fr3ds.wording import count, ranges, some
 
 Trait = TypeVar("Trait", bound=Hashable)
@@ -33,6 +33,7 @@ class Recipe:
     square: bool
     task: str | None
     ee: EeOptions
+    reading: ReadOptions
     follower: FollowerChoice | None  # set when the command is to be recovered
 
 
@@ -48,7 +49,7 @@ def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Fou
     amounts = {item.outline.commanded for item in kept}
     commanded = next(amount for amount in ("nothing", "gripper", "arm") if amount in amounts)
     square, follower = options.image_size is not None, options.follower if options.action == "recovered" else None
-    return kept, Recipe(fps, action, commanded, videos, square, options.task, options.ee, follower)
+    return kept, Recipe(fps, action, commanded, videos, square, options.task, options.ee, options.reading, follower)
 
 
 def require_episodes(kept: list[Found], ledger: Ledger) -> list[Found]:
@@ -179,23 +180,36 @@ def _choose_cameras(kept: list[Found], options: Options, ledger: Ledger) -> tupl
     wants_depth = options.depth or all(item.outline.convention is not None for item in kept)
     if options.depth and not any(image.depth for image in formats.values()):
         raise UsageError("--depth was given, but the sources hold no depth images.")
-    keys = []
+    keys, partial = [], []
     for key, image in formats.items():
-        lacking = [item.listing.place for item in kept if key not in item.outline.cameras]
         if not options.video:
             ledger.leave_out(key, "--no-video")
         elif named and key not in named and not (options.depth and key.removesuffix("_depth") in named):
             ledger.leave_out(key, "not in --cameras")
         elif image.depth and not wants_depth and key not in named:
             ledger.leave_out(key, "depth is written only with --depth")
-        elif lacking:
-            where = f"{count(len(lacking), 'episode')} (first {lacking[0]})"
-            ledger.leave_out(key, f"missing in {where}; name it in --cameras, with --skip-bad, to drop those instead")
+        elif any(key not in item.outline.cameras for item in kept):
+            partial.append(key)
         elif not re.fullmatch(r"\w[\w. -]{0,200}", key):
             raise DataError(f"The camera name {key!r} cannot be a folder's name. Leave it out with --cameras.")
         else:
             keys.append(key)
+    _offer_cameras(kept, keys, partial, ledger)
     return kept, keys
+
+
+def _offer_cameras(kept: list[Found], keys: list[str], partial: list[str], ledger: Ledger) -> None:
+    """Say what adding each camera that some episodes lack would keep, the commonest first."""
+    chosen, having, offers = list(keys), kept, []
+    for key in sorted(partial, key=lambda key: -sum(key in item.outline.cameras for item in kept)):
+        first = next(item.listing.place for item in kept if key not in item.outline.cameras)
+        chosen.append(key)
+        having = [item for item in having if key in item.outline.cameras]
+        options = f"--cameras {','.join(map(camera_name, chosen))}" + " --skip-bad" * (not ledger.skip_bad)
+        offers.append(f"{options} would keep {len(having):,} of {count(len(kept), 'episode')}")
+        ledger.leave_out(key, f"missing in some episodes (first {first}); {offers[-1]}")
+    if offers and not keys:
+        raise UsageError("No camera is in every episode. Pass --no-video, or choose:\n  " + "\n  ".join(offers))
 
 
 def _choose_video(

@@ -70,7 +70,7 @@ def run(
                 folder = workspace.parts
             check_replaceable(output, how.overwrite)
             ledger = Ledger(options.skip_bad)
-            found = discover(sources, converters, output, ledger)
+            found = discover(sources, converters, options.reading, output, ledger)
             check_apart(output, list({item.listing.path for item in found}))
             kept, recipe = plan(found, options, ledger)
             parts, resumed = _convert_episodes(kept, recipe, folder, how, ledger)

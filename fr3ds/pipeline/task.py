@@ -16,7 +16,7 @@ from fr3ds.errors import DataError, reading
 from fr3ds.names import ACTION, ACTION_EE
 from fr3ds.pipeline.action import with_action
 from fr3ds.pipeline.discover import Found
-from fr3ds.pipeline.frames import copyable_clip, encode_clip, sampled_histogram
+from fr3ds.pipeline.frames import copyable_clip, encode_clip, sampled_histogram, with_calibration
 from fr3ds.pipeline.part import Part, Piece
 from fr3ds.pipeline.plan import Recipe
 from fr3ds.signals.resample import resample
@@ -38,7 +38,9 @@ def run_job(job: Job) -> str | None:
     found = job.found
     try:
         with reading("the episode"):
-            loaded = found.converter.load(found.listing.path, found.outline.detail, job.recipe.fps)
+            loaded = found.converter.load(
+                found.listing.path, found.outline.detail, job.recipe.fps, list(job.recipe.videos)
+            )
         episodes = [piece for episode in loaded for piece in _prepare(episode, job)]
         converted = [_convert(episode, number, job) for number, episode in enumerate(episodes)]
     except DataError as error:
@@ -54,6 +56,7 @@ def _prepare(episode: Episode, job: Job) -> list[Episode]:
     if job.found.outline.outcome != "unknown":
         provenance["outcome"] = job.found.outline.outcome
     episode = replace(episode, provenance=provenance, cameras={key: episode.cameras[key] for key in recipe.videos})
+    episode = with_calibration(episode, recipe.videos, recipe.square)
     if recipe.task is not None:
         episode = replace(episode, tasks=one_task(recipe.task.strip(), len(episode)))
     elif (episode.tasks == "").any():

@@ -1,36 +1,39 @@
-"""Put samples from any clock on a uniform grid."""
+"""Put streams from any clocks on one uniform grid."""
 
 import math
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fr3ds.episode import Array, Episode, LeftOut, Signal, check_length
+from fr3ds.episode import Array, Camera, Episode, LeftOut, Signal, check_length, one_task, require_finite
 from fr3ds.errors import DataError
 from fr3ds.names import SOURCE_TIME
+from fr3ds.signals.clock import long_gap, typical_rate
 
-USUAL_RATES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 100, 125, 200, 250, 500, 1000)
 CUTOFF = 0.4  # of the new rate: flat to 0.3, 60 dB down from just above 0.5
 HALF_WIDTH = 8  # of the low-pass kernel, in new samples
 TIME_SLACK = 1e-6  # s
+_TASKS = "\0tasks"  # the task text, while it travels as a signal
 
 
-def typical_rate(times: Array) -> float:
-    """The rate in Hz of (N,) increasing times, not counting long gaps."""
-    steps = np.diff(times)
-    return 1 / float(steps[steps <= long_gap(times)].mean())
+@dataclass(frozen=True)
+class Stream:
+    """Signals and cameras that share a clock."""
 
+    name: str
+    times: Array  # (N,) increasing, s
+    signals: Mapping[str, Signal] = field(default_factory=dict)
+    cameras: Mapping[str, Camera] = field(default_factory=dict)
+    # Whether a long gap ends the episode. If not, the nearest image or last command stands, and that is noted.
+    splits: bool = True
+    least_gap: float = 0.0  # s; for a stream whose usual steps say little about its pauses
 
-def usual_rate(rate: float) -> float:
-    """The highest customary rate that a recording at about `rate` can fill."""
-    return max((usual for usual in USUAL_RATES if usual <= rate * 1.1), default=USUAL_RATES[0])
-
-
-def long_gap(times: Array) -> float:
-    """The step, in seconds, beyond which motion cannot be filled in."""
-    return max(0.5, 5 * float(np.median(np.diff(times))))
+    @property
+    def gaps(self) -> Array:
+        """The samples after which there is a long gap."""
+        return np.flatnonzero(np.diff(self.times) > max(long_gap(self.times), self.least_gap))
 
 
 def continuous_signs(quaternions: Array) -> Array:
@@ -42,64 +45,138 @@ def continuous_signs(quaternions: Array) -> Array:
 def resample(episode: Episode, times: Array, fps: float) -> list[Episode]:
     """Move an episode sampled at (T,) increasing `times` in seconds to `fps`, splitting it at long gaps."""
     episode.check()
-    if len(times) < 2:
-        raise DataError("one frame is too few to resample")
-    cuts = np.flatnonzero(np.diff(times) > long_gap(times)) + 1
-    spans = [slice(a, b) for a, b in pairwise([0, *cuts, len(times)])]
-    usable = [span for span in spans if times[span][-1] - times[span][0] >= 1 / fps - TIME_SLACK]
+    signals = {**episode.signals, _TASKS: Signal(episode.tasks, sampling="held")}
+    return align(episode, [Stream("the recording", times, signals, episode.cameras)], fps)
+
+
+def align(template: Episode, streams: Sequence[Stream], fps: float) -> list[Episode]:
+    """An episode for each span that all streams cover. `template` gives the task and all that is not a stream."""
+    for stream in streams:
+        if len(stream.times) < 2:
+            raise DataError(f"{stream.name} has fewer than two samples")
+        for key, signal in stream.signals.items():
+            require_finite(key, signal.values)
+        if not stream.splits and len(stream.gaps):
+            template = template.noting(f"{stream.name} has long gaps, in which one sample stands for many frames")
+    spans = _common_spans(streams)
+    usable = [(start, stop) for start, stop in spans if stop - start >= 1 / fps - TIME_SLACK]
     if not usable:
         raise DataError(f"the recording is shorter than two frames at {fps:g} fps")
-    if len(cuts):
-        episode = episode.noting("split where the recorder's clock has a long gap")
+    if len(spans) > 1:
+        template = template.noting("split where the recorder's clock has a long gap")
     if len(usable) < len(spans):
         stray = LeftOut("stray frames", "they lie alone between long gaps in the recorder's clock")
-        episode = replace(episode, left_out=(*episode.left_out, stray))
-    return [_onto_grid(episode[span], times[span] - times[span][0], fps) for span in usable]
+        template = replace(template, left_out=(*template.left_out, stray))
+    longest = max(stream.times[-1] - stream.times[0] for stream in streams)
+    if spans[-1][1] - spans[0][0] < longest - 1:
+        template = template.noting("cut to the time that all streams cover, which drops over a second")
+    cuts = [np.concatenate([[0], s.gaps + 1 if s.splits else [], [len(s.times)]]).astype(int) for s in streams]
+    return [_onto_grid(template, streams, cuts, start, stop, fps) for start, stop in usable]
 
 
-def _onto_grid(episode: Episode, times: Array, fps: float) -> Episode:
-    frames = math.floor((times[-1] + TIME_SLACK) * fps) + 1
+def _common_spans(streams: Sequence[Stream]) -> list[tuple[float, float]]:
+    first, last = max(streams, key=lambda s: s.times[0]), min(streams, key=lambda s: s.times[-1])
+    start, end = float(first.times[0]), float(last.times[-1])
+    if start > end:
+        raise DataError(
+            f"{last.name} ends at {end:.10g} s, before {first.name} starts at {start:.10g} s: their clocks differ"
+        )
+    spans = []
+    for before, after in sorted((s.times[n], s.times[n + 1]) for s in streams if s.splits for n in s.gaps):
+        if start <= before < end:
+            spans.append((start, float(before)))
+        if before < end:
+            start = max(start, float(after))
+    return spans + [(start, end)] * (start <= end)
+
+
+def _onto_grid(
+    template: Episode, streams: Sequence[Stream], cuts: Sequence[Array], start: float, stop: float, fps: float
+) -> Episode:
+    frames = math.floor((stop - start + TIME_SLACK) * fps) + 1
     check_length(frames)
     grid = np.arange(frames) / fps
-    latest = np.searchsorted(times, grid + TIME_SLACK, side="right") - 1
-    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, grid)
-    thinning = typical_rate(times) > fps * 1.1
-
-    def move(key: str, signal: Signal) -> Array:
-        if key == SOURCE_TIME:
-            return np.interp(grid, times, signal.values[:, 0])[:, None]
-        if signal.sampling == "held" or signal.values.dtype.kind != "f":
-            return signal.values[latest]
-        values = signal.values.reshape(len(times), -1).astype(np.float64)
-        if signal.sampling == "pose":
-            values[:, 3:] = continuous_signs(values[:, 3:])
-        moved = np.column_stack(
-            [_low_pass(times, v, frames, fps) if thinning else np.interp(grid, times, v) for v in values.T]
-        )
-        if signal.sampling == "pose":
-            moved[:, 3:] /= np.linalg.norm(moved[:, 3:], axis=1, keepdims=True)
-        return moved.reshape(frames, *signal.values.shape[1:]).astype(signal.values.dtype)
-
-    filters = list(episode.provenance.get("filters", []))
-    if thinning:
-        filters.append({"kind": "zero-phase low-pass", "cutoff_hz": CUTOFF * fps})
-    return replace(
-        episode,
+    signals: dict[str, Signal] = {}
+    cameras: dict[str, Camera] = {}
+    thinned, moved = [], False
+    for stream, edges in zip(streams, cuts, strict=True):
+        piece = np.searchsorted(stream.times[edges[:-1]], start, "right") - 1
+        rows = slice(*edges[piece : piece + 2])  # between two of its gaps, so that no filter reaches across
+        times = stream.times[rows] - start
+        latest = np.searchsorted(times, grid + TIME_SLACK, side="right") - 1
+        nearest = np.searchsorted((times[1:] + times[:-1]) / 2, grid)
+        thinning = typical_rate(times) > fps * 1.1
+        on_grid = not thinning and np.abs(times[latest] - grid).max() <= TIME_SLACK
+        moved |= not on_grid
+        for key, signal in stream.signals.items():
+            values = signal.values[rows]
+            if key == SOURCE_TIME:
+                values = np.interp(grid, times, values[:, 0])[:, None]
+            elif signal.sampling == "held" or values.dtype.kind != "f" or (on_grid and signal.sampling != "pose"):
+                values = values[latest]
+            else:
+                values = _smooth(times, values, signal.sampling == "pose", grid, fps if thinning else None)
+                thinned += [key] * thinning
+            signals[key] = replace(signal, values=values)
+        cameras |= {key: replace(camera, frames=camera.frames[rows][nearest]) for key, camera in stream.cameras.items()}
+    filters = list(template.provenance.get("filters", []))
+    if thinned:
+        filters.append({"kind": "zero-phase low-pass", "cutoff_hz": CUTOFF * fps, "features": thinned})
+    episode = replace(
+        template,
         fps=fps,
-        tasks=episode.tasks[latest],
-        signals={key: replace(signal, values=move(key, signal)) for key, signal in episode.signals.items()},
-        cameras={key: replace(cam, frames=cam.frames[nearest]) for key, cam in episode.cameras.items()},
-        provenance={**episode.provenance, "filters": filters},
-    ).noting(f"resampled to {fps:g} fps: motion {'low-passed' if thinning else 'interpolated'}, commands held")
+        tasks=signals.pop(_TASKS).values if _TASKS in signals else one_task(template.tasks[0], frames),
+        signals=signals,
+        cameras=cameras,
+        provenance={**template.provenance, "filters": filters},
+    )
+    how = "low-passed" if thinned else "interpolated"
+    return episode.noting(f"resampled to {fps:g} fps: motion {how}, commands held") if moved else episode
 
 
-def _low_pass(times: Array, values: Array, frames: int, fps: float) -> Array:
-    """Zero-phase windowed-sinc filter of (N,) values, evaluated at `frames` ticks of `fps`."""
-    factor = 2 * math.ceil(len(times) / times[-1] / fps)
-    fine = np.interp(np.arange(math.floor((times[-1] + TIME_SLACK) * fps * factor) + 1) / (fps * factor), times, values)
-    reach = HALF_WIDTH * factor
+def clock_signal(times: Array) -> dict[str, Signal]:
+    """`source_time`, for one of the streams to carry."""
+    return {SOURCE_TIME: Signal(times[:, None], units=("s",))}
+
+
+def _smooth(times: Array, values: Array, is_pose: bool, grid: Array, thinning_to: float | None) -> Array:
+    """(N, ...) -> (len(grid), ...)."""
+    columns = values.reshape(len(times), -1).astype(np.float64)
+    if is_pose:
+        columns[:, 3:] = continuous_signs(columns[:, 3:])
+    if thinning_to:
+        moved = _low_pass(times, columns, len(grid), thinning_to)
+    else:
+        moved = np.column_stack([np.interp(grid, times, column) for column in columns.T])
+    if is_pose:
+        quaternions = moved[:, 3:] if thinning_to else _slerp(times, columns[:, 3:], grid)
+        moved[:, 3:] = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
+    return moved.reshape(len(grid), *values.shape[1:]).astype(values.dtype)
+
+
+def _slerp(times: Array, quaternions: Array, grid: Array) -> Array:
+    """(N, 4) sign-continuous -> (len(grid), 4), turning evenly between samples. The result is not normalised."""
+    before = (np.searchsorted(times, grid, "right") - 1).clip(0, len(times) - 2)
+    share = ((grid - times[before]) / (times[before + 1] - times[before])).clip(0, 1)[:, None]
+    first, second = quaternions[before], quaternions[before + 1]
+    angle = np.arccos(np.einsum("ij,ij->i", first, second).clip(-1, 1))[:, None] / np.pi
+    return (1 - share) * np.sinc((1 - share) * angle) * first + share * np.sinc(share * angle) * second
+
+
+def _low_pass(times: Array, columns: Array, frames: int, fps: float) -> Array:
+    """Zero-phase windowed-sinc filter of (N, C) values, evaluated at `frames` ticks of `fps` from time 0."""
+    factor = 4 * math.ceil(len(times) / (times[-1] - times[0]) / fps)
+    reach, rate = HALF_WIDTH * factor, fps * factor
     kernel = np.sinc(2 * CUTOFF * np.arange(-reach, reach + 1) / factor) * np.kaiser(2 * reach + 1, 6.0)
-    padded = np.pad(fine, (reach, reach + factor), mode="reflect", reflect_type="odd")
-    windows = sliding_window_view(padded, len(kernel))[::factor][:frames]
-    # Ringing must not carry a value, such as a closed gripper's, past anything that was recorded.
-    return np.clip(np.einsum("ij,j->i", windows, kernel / kernel.sum()), values.min(), values.max())
+    wanted = (frames - 1) * factor + reach  # the last fine step that the kernel reaches
+    first = max(-reach, math.ceil((times[0] - TIME_SLACK) * rate))
+    last = min(wanted, math.floor((times[-1] + TIME_SLACK) * rate))
+    fine_times, moved = np.arange(first, last + 1) / rate, []
+    for values in columns.T:
+        fine = np.pad(
+            np.interp(fine_times, times, values), (reach + first, wanted - last), "reflect", reflect_type="odd"
+        )
+        filtered = np.einsum("ij,j->i", sliding_window_view(fine, len(kernel))[::factor], kernel / kernel.sum())
+        # Ringing must not carry a value, such as a closed gripper's, past anything that was recorded.
+        moved.append(filtered.clip(values.min(), values.max()))
+    return np.column_stack(moved)
