@@ -1,6 +1,7 @@
 """LeRobot v3.0 and v2.1 datasets as a source, for upgrading, merging, selecting and relabelling."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +12,20 @@ import numpy as np
 from fr3ds import names
 from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import open_camera
+from fr3ds.dataset.identity import declared_origins
 from fr3ds.dataset.info import Feature, Info, is_dataset
 from fr3ds.dataset.motion import load_motion, motion_keys
 from fr3ds.dataset.read import Dataset, Entry, episode_arrays
 from fr3ds.dataset.salvage import salvage
 from fr3ds.episode import Array, Camera, Episode, LeftOut, Signal, Window, one_task
 from fr3ds.errors import DataError
+from fr3ds.hub.card import CARD, read_card
 from fr3ds.signals.convention import ActionStudy, agrees, most_common, study_action
 from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed
 
 MAX_SKIPPED = 10_000
-_OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "fr3ds", "meta"}
+_OWN_FILES = {"data", "videos", "images", "info", "stats", "tasks", "episodes", "episodes_stats", "meta"}
+_OWN_FILES |= {"fr3ds", "fr3ds_histograms", "modality"}
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,11 @@ def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
     except DataError as error:
         declaration = {}
         found.repairs.append(f"the declaration is written anew, since {error}")
-    provenance = declaration.pop("episodes", [])
-    if len(provenance) != len(dataset.entries):  # another tool has edited the dataset since
-        provenance = [{}] * len(dataset.entries)
+    provenance = declared_origins(declaration, len(dataset.entries)) or [{}] * len(dataset.entries)
+    declaration.pop("episodes", None)
+    with suppress(DataError):
+        if isinstance(licence := read_card(path / CARD)[0].get("license"), str):
+            declaration["licence"] = declaration.get("licence") or licence
     calibrations = declaration.pop("calibrations", [])
     provenance = [p | {"calibration": calibrations[p["calibration"]]} if "calibration" in p else p for p in provenance]
     motion, _ = load_motion(dataset)
@@ -123,7 +129,9 @@ def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list
         },
         robot=info.raw.get("robot_type"),
         declared={
-            key: shared.declaration[key] for key in ("action_ee", "licence", "credit") if key in shared.declaration
+            key: shared.declaration[key]
+            for key in ("action_ee", "licence", "credit", "augmented")
+            if key in shared.declaration
         }
         | ({"action": detail.action} if detail.action else {}),
         provenance=detail.provenance,

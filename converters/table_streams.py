@@ -62,7 +62,10 @@ def read_stream(
     if (present.any(axis=1) & ~whole).any():
         notes.append(f"rows in which {feature} lacks a value or a time are passed over")
     if whole.sum() < 2:
-        raise DataError(f"{table.path.name} has fewer than two whole rows of {feature}")
+        emptiest = columns[present.sum(axis=0).argmin()].name
+        raise DataError(
+            f"{table.path.name} has fewer than two rows with a time and all of the {feature}; see {emptiest}"
+        )
     times, values = clock.times[whole], values[whole]
     check_length(len(times) // 10 + 1)
     order = time_order(times, values, table.path.name)

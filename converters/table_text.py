@@ -112,12 +112,15 @@ def _is_number(cell: str) -> bool:
 
 def _headers(above: list[list[str]], width: int) -> list[str]:
     """The last full row above the numbers; if that holds only units, the one before it too."""
-    rows = [(row + [""] * width)[:width] for row in above if sum(map(bool, row)) >= max(2, width / 2)]
+    rows = [(row + [""] * width)[:width] for row in above if sum(map(bool, row)) >= max(2, width / 4)]
     if not rows:
         return [""] * width
-    units = [cell.strip("[]() ") for cell in rows[-1]]
+    units = [cell.strip("[]()- ") for cell in rows[-1]]
     if len(rows) > 1 and sum(to_si(unit) is not None for unit in units) > sum(map(bool, units)) / 2:
-        rows[-1] = [f"{name} [{unit}]" if unit else name for name, unit in zip(rows[-2], units, strict=True)]
+        rows[-1] = [
+            f"{name} [{unit}]" if unit and not split_unit(name)[1] else name
+            for name, unit in zip(rows[-2], units, strict=True)
+        ]
     return [name.lstrip("#% ") for name in rows[-1]]
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fr3ds.commands.convert import convert
     from fr3ds.commands.demo import demo
     from fr3ds.commands.identify import identify
+    from fr3ds.commands.push import push
     from fr3ds.commands.report import report
     from fr3ds.commands.sample import sample
     from fr3ds.commands.simulate_chunks import simulate_chunks
@@ -28,6 +29,7 @@ __all__ = [
     "demo",
     "identify",
     "load_demonstrations",
+    "push",
     "report",
     "respond",
     "sample",

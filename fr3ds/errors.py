@@ -38,6 +38,16 @@ def reading(what: str) -> Iterator[None]:
         raise DataError(f"cannot read {what}: {cause}") from error
 
 
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"This needs {error.name}. Install the extra `{extra}`: pip install -e '.[{extra}]'"
+        ) from error
+
+
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise UsageError(f"{option} cannot be {value!r}. Choose from: {', '.join(choices)}.")

@@ -116,6 +116,8 @@ def _feature_name(text: str) -> str:
 
 def _rig(content: Mapping[str, Any]) -> Rig:
     top = _entries(content, ("format_version", "robot", "licence", "fps", "ignore", "features", "episodes"), "the top")
+    if not top:
+        raise DataError("it is empty")
     if float(top.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
         raise UsageError("it comes from a newer fr3ds")
     fps = float(top["fps"]) if "fps" in top else None

@@ -3,6 +3,13 @@
 from collections.abc import Iterable
 from itertools import groupby
 
+ACTION_MEANINGS = {
+    "command": "the leader's command",
+    "achieved": "the next state",
+    "recovered": "an estimate of the leader's command",
+    "other": "kept as it is; it is not a position target",
+}
+
 
 def count(number: float, noun: str) -> str:
     return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"

@@ -1,15 +1,24 @@
+import atexit
 import importlib.util
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from loopback_hub import WRITE_TOKEN, LoopbackHub
 
 import fr3ds
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.teleop import teleoperate
 
-os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
+# Nothing may reach a real Hub: tests that need one point the client at their own loopback server.
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_DISABLE_XET="1")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1", NO_PROXY="127.0.0.1")
+os.environ["HF_HOME"] = tempfile.mkdtemp(prefix="fr3ds-test-hf-")
+atexit.register(shutil.rmtree, os.environ["HF_HOME"], ignore_errors=True)
+os.environ.pop("HF_TOKEN", None)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate]
 )
@@ -29,9 +38,22 @@ def pytest_runtest_setup(item):
         give_up("needs the `lerobot` extra on Python 3.12 or later")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A loopback Hub that this process and its children talk to, with a write token and an empty cache."""
+    from huggingface_hub import constants
+
+    with LoopbackHub() as server:
+        for name, value in (("HF_ENDPOINT", server.url), ("HF_TOKEN", WRITE_TOKEN), ("HF_HUB_OFFLINE", "0")):
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf" / "hub"))
+        yield server
 
 
 @pytest.fixture(scope="session")

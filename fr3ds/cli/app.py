@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fr3ds
-from fr3ds.cli import convert, demo, simulate, validate
+from fr3ds.cli import convert, demo, push, simulate, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,6 +24,7 @@ for command in (
     simulate.identify,
     simulate.simulate_filter,
     simulate.simulate_chunks,
+    push.push,
 ):
     app.command()(command)
 

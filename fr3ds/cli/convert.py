@@ -9,25 +9,20 @@ from typer import Argument, BadParameter, Option
 
 import fr3ds
 from fr3ds.cli import options
+from fr3ds.cli import push as push_command
 from fr3ds.cli.options import Json, option
 from fr3ds.cli.output import list_left_out, run_command, say, table
 from fr3ds.dataset.layout import FileSizes
-from fr3ds.wording import count, some
+from fr3ds.wording import ACTION_MEANINGS, count, some
 
 if TYPE_CHECKING:
     from fr3ds.pipeline.run import Conversion
 
-ACTION_MEANINGS = {
-    "command": "the leader's command",
-    "achieved": "the next state",
-    "recovered": "an estimate of the leader's command",
-    "other": "kept as it is; it is not a position target",
-}
 MAX_EPISODE_NUMBER = 10_000_000
 
 
 def convert(
-    sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or LeRobot datasets.")],
+    sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or datasets' folders or Hub ids.")],
     output: Annotated[Path, option("The dataset's folder.", "DIR", "--output", "-o")],
     source_format: Annotated[
         str | None,
@@ -96,12 +91,19 @@ def convert(
         int, Option(help="Files in each chunk folder.", metavar="N")
     ] = FileSizes.files_per_chunk,
     workers: Annotated[int | None, option("Cores to use. Default: all.", "N")] = None,
+    engine: Annotated[str, option("local (default), or ray: a cluster that shares these folders.", "NAME")] = "local",
+    output_format: Annotated[
+        str, option("v3.0 (default), or v2.1 for openpi and GR00T.", "VERSION", "--format")
+    ] = "v3.0",
+    append: Annotated[bool, Option("--append", help="Add the episodes that the dataset at the output lacks.")] = False,
+    push: Annotated[str | None, option("Then publish it on the Hub, as `fr3ds push` does.", "OWNER/NAME")] = None,
+    public: options.Public = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the dataset at the output.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad episodes, and list them.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be written.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Convert logs into a LeRobot v3.0 dataset.
+    """Convert logs into a LeRobot dataset.
 
     The output appears whole or not at all. After an interruption, the same command resumes.
 
@@ -136,7 +138,10 @@ def headline(result: "Conversion") -> str:
 
 
 def show(result: "Conversion") -> None:
-    say(f"{'Would write' if result.dry_run else 'Wrote'} {result.output}: {headline(result)}", bold=True)
+    verb = "Would write" if result.dry_run else "Wrote" if result.added else "Nothing to add to"
+    say(f"{verb} {result.output}: {headline(result)}", bold=True)
+    if result.already_there or result.added != result.episodes:
+        say(f"New: {count(result.added, 'episode')}. In the dataset already: {result.already_there:,} of the sources'")
     if result.resumed:
         say(f"Resumed: {count(result.resumed, 'episode')} from an earlier run")
     if result.action:
@@ -154,5 +159,8 @@ def show(result: "Conversion") -> None:
         say(f"  {note}")
     list_left_out("Left out", result.left_out)
     list_left_out(f"Skipped as bad ({len(result.skipped):,})", result.skipped)
-    if not result.dry_run:
+    if result.pushed:
+        say()
+        push_command.show(result.pushed)
+    elif not result.dry_run:
         say(f"\nNext: fr3ds validate {quote(str(result.output))}")

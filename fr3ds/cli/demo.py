@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 import fr3ds
-from fr3ds.cli.convert import ACTION_MEANINGS, headline
+from fr3ds.cli.convert import headline
 from fr3ds.cli.options import Json, option
 from fr3ds.cli.output import run_command, say
 from fr3ds.cli.simulate import chunk_table
+from fr3ds.wording import ACTION_MEANINGS
 
 if TYPE_CHECKING:
     from fr3ds.commands.demo import Demo

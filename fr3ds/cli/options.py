@@ -16,8 +16,12 @@ def words(lists: list[str] | None) -> list[str] | None:
 
 
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+Public = Annotated[bool, Option("--public", help="Make a new repo public. Default: private.")]
+Dataset = Annotated[Path, Argument(help="A LeRobot v3.0 or v2.1 dataset: a folder, or owner/name on the Hub.")]
 Plot = Annotated[Path | None, option("Draw it, as .png, .svg or .pdf.", "FILE")]
-DatasetOrSample = Annotated[Path | None, Argument(help="A LeRobot dataset. Default: a built-in synthetic sample.")]
+DatasetOrSample = Annotated[
+    Path | None, Argument(help="A dataset's folder or Hub id. Default: a built-in synthetic sample.")
+]
 
 Follower = Annotated[
     Path | None, option("The follower's filter: a file from `identify --save`, or a dataset with commands.", "PATH")

@@ -4,10 +4,10 @@ from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import fr3ds
-from fr3ds.cli.options import Json, option, words
+from fr3ds.cli.options import Dataset, Json, option, words
 from fr3ds.cli.output import run_command, say
 from fr3ds.wording import count, ranges, some
 
@@ -19,7 +19,7 @@ COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
 
 def validate(
-    dataset: Annotated[Path, Argument(help="A LeRobot v3.0 or v2.1 dataset.")] = Path(),
+    dataset: Dataset = Path(),
     expect_action: Annotated[
         str | None, Option(help="Fail unless the action is this: command or achieved.", metavar="KIND")
     ] = None,
@@ -74,7 +74,7 @@ def show(result: "Validation") -> None:
 
 
 def report(
-    dataset: Annotated[Path, Argument(help="A LeRobot v3.0 or v2.1 dataset.")],
+    dataset: Dataset,
     output: Annotated[Path, option("The page to write.", "FILE.html", "--output", "-o")],
     deep: Deep = False,
     as_json: Json = False,

@@ -1,13 +1,15 @@
 """`fr3ds convert`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fr3ds.converters import CONVERTERS
-from fr3ds.dataset.layout import FileSizes
-from fr3ds.errors import UsageError, require_choice, require_range
+from fr3ds.dataset.layout import VERSION, FileSizes
+from fr3ds.errors import DataError, Fr3dsError, UsageError, require_choice, require_range
 from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.follower.saved import load_follower
+from fr3ds.hub.fetch import is_on_hub, open_dataset
 from fr3ds.pipeline.options import EeOptions, Options
 from fr3ds.pipeline.run import Conversion, Execution, run
 from fr3ds.rig import choose_rig
@@ -51,25 +53,38 @@ def convert(
     video_file_mb: float = FileSizes.video_mb,
     files_per_chunk: int = FileSizes.files_per_chunk,
     workers: int | None = None,
+    engine: str = "local",
+    output_format: str = VERSION,
+    append: bool = False,
+    push: str | None = None,
+    public: bool = False,
     overwrite: bool = False,
     skip_bad: bool = False,
     dry_run: bool = False,
     progress: bool = False,
 ) -> Conversion:
-    """Convert raw logs or LeRobot datasets, given as files or folders, into one LeRobot v3.0 dataset.
+    """Convert raw logs or LeRobot datasets, given as files, folders or Hub ids, into one LeRobot dataset.
 
-    The options are those of `fr3ds convert --help`; `source_format` is `--from`, and `mapping` is `--map`.
-    The output appears
-    whole or not at all, and a call that was interrupted resumes when it is repeated.
+    The options are those of `fr3ds convert --help`: `source_format` is `--from`, `output_format` is `--format`,
+    and `mapping` is `--map`. The output appears whole or not at all, and a call that was interrupted resumes
+    when it is repeated.
 
     Raises `DataError` for a bad episode and `UsageError` when the conversion cannot run.
     """
-    paths = [Path(source).expanduser() for source in ([sources] if isinstance(sources, str | Path) else sources)]
-    if not paths:
+    sources = [sources] if isinstance(sources, str | Path) else sources
+    if not sources:
         raise UsageError("Give at least one file or folder to convert.")
     if source_format is not None:
         require_choice("--from", source_format, CONVERTERS)
     require_range("--workers", workers, 1, 1024)
+    require_choice("--engine", engine, ("local", "ray"))
+    version = "v" + str(output_format).lower().removeprefix("v")
+    if append and (overwrite or version != VERSION):
+        raise UsageError("--append cannot go with --overwrite or --format. Append to a v3.0 dataset, and convert that.")
+    if push:
+        from fr3ds.commands import push as publishing  # the Hub's client is slow to import
+
+        publishing.require_pushable(push)
     options = Options(
         action=action,
         fps=fps,
@@ -94,8 +109,37 @@ def convert(
             wrench_window=wrench_window,
             fix_kuka_orientation=fix_kuka_orientation,
         ),
+        version=version,
         sizes=FileSizes(data_file_mb, video_file_mb, files_per_chunk),
         skip_bad=skip_bad,
     )
     converters = [CONVERTERS[source_format]] if source_format else list(CONVERTERS.values())
-    return run(paths, Path(output).expanduser(), converters, options, Execution(workers, overwrite, dry_run, progress))
+    how = Execution(workers, engine, overwrite, _require_sound if append else None, dry_run, progress)
+    result = run(
+        dict(_locate(source, video) for source in sources), Path(output).expanduser(), converters, options, how
+    )
+    if push and not dry_run:
+        try:
+            return replace(result, pushed=publishing.push(result.output, push, public=public, progress=progress))
+        except Fr3dsError as error:
+            raise type(error)(f"{error}\n{result.output} is written; `fr3ds push` publishes it.") from error
+    return result
+
+
+def _locate(source: str | Path, video: bool) -> tuple[Path, str]:
+    """A source's path, and its title in the dataset's record of where episodes came from."""
+    if is_on_hub(source):
+        dataset = open_dataset(source, video)
+        return dataset.root, dataset.title
+    path = Path(source).expanduser()
+    return path, path.resolve().name
+
+
+def _require_sound(dataset: Path) -> None:
+    from fr3ds.commands.validate import validate
+
+    errors = [f for f in validate(dataset, select=["scan", "structure", "tasks"]).findings if f.severity == "error"]
+    if errors:
+        raise DataError(
+            f"Cannot append to {dataset}: {errors[0].message}. `fr3ds convert {dataset} -o FIXED` repairs it first."
+        )

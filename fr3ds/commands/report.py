@@ -6,10 +6,10 @@ from shlex import quote
 
 from fr3ds.commands.simulate_chunks import ChunkSimulation, simulate_shown
 from fr3ds.commands.validate import Validation, run_checks
-from fr3ds.dataset.read import Dataset
 from fr3ds.errors import Fr3dsError, UsageError
 from fr3ds.follower.demonstrations import demonstrations_of
 from fr3ds.follower.parameters import FollowerChoice
+from fr3ds.hub.fetch import open_dataset
 from fr3ds.validators import CATALOGUE
 from fr3ds.validators.scan import Scan
 from fr3ds.views import episode_views
@@ -34,10 +34,10 @@ def report(dataset: str | Path, output: str | Path, *, deep: bool = False, progr
         raise UsageError(f"-o {output} must end in .html.")
     if path.exists() and not is_report(path):
         raise UsageError(f"{path} exists and is not a report of fr3ds. Choose another name with -o.")
-    opened = Dataset(dataset)
+    opened = open_dataset(dataset, video=True)
     validation, scan = run_checks(opened, CATALOGUE, None, deep, False, progress)
     simulation, picture, reason = _simulate(scan) if scan else (None, None, "meta/info.json is unreadable.")
-    name = opened.root.resolve().name
+    name = opened.title
     page = render(
         name=name,
         quoted_name=quote(name),
@@ -59,7 +59,7 @@ def _simulate(scan: Scan) -> tuple[ChunkSimulation | None, str | None, str | Non
     """The simulation and its picture, or why there is none."""
     if scan.motion is None:
         return None, None, "There is no readable state."
-    name, motion = scan.dataset.root.resolve().name, scan.motion.sample(SIMULATED_EPISODES)
+    name, motion = scan.dataset.title, scan.motion.sample(SIMULATED_EPISODES)
     try:
         shown = demonstrations_of(name, motion, [], scan.declaration.get("action", {}))
         longest = max(len(episode.state) for episode in shown.episodes)

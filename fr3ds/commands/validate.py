@@ -9,6 +9,7 @@ import numpy as np
 
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import DataError, reading, require_choice
+from fr3ds.hub.fetch import open_dataset
 from fr3ds.progress import progress_bar
 from fr3ds.validators import CATALOGUE, FAMILIES
 from fr3ds.validators.action import ActionSummary
@@ -55,7 +56,8 @@ def validate(
     if expect_action is not None:
         require_choice("--expect-action", expect_action, ("command", "achieved"))
     wanted = (_named("--select", select) if select else set(CATALOGUE)) - _named("--ignore", ignore or ())
-    return run_checks(Dataset(dataset), wanted, expect_action, deep, strict, progress)[0]
+    video = any(check.name in wanted for family in ("video", "images") for check in FAMILIES[family].CHECKS)
+    return run_checks(open_dataset(dataset, video), wanted, expect_action, deep, strict, progress)[0]
 
 
 def run_checks(
@@ -79,7 +81,7 @@ def run_checks(
     summary = scan.summary if scan else {}
     validation = Validation(
         ok=not any(finding.severity in SEVERITIES[: 1 + strict] for finding in found),
-        dataset=dataset.root,
+        dataset=Path(dataset.name),
         episodes=(len(scan.entries) or len(scan.episodes)) if scan else 0,
         frames=scan.row_count if scan else 0,
         findings=found,

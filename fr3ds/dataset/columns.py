@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from fr3ds.dataset.layout import INDEX_COLUMNS
 from fr3ds.episode import Array
 from fr3ds.errors import DataError
 
+Features = Mapping[str, Mapping[str, Any]]  # as in info.json
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -51,12 +55,16 @@ def to_numpy(column: pa.ChunkedArray, name: str) -> Array:
     return array.to_numpy(zero_copy_only=False).reshape(shape if len(shape) > 1 else [*shape, 1])
 
 
-def huggingface_metadata(features: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=list(INDEX_COLUMNS))
+
+
+def huggingface_metadata(features: Features) -> dict[str, str]:
     """The parquet metadata from which `datasets` takes its column types."""
 
     def describe(dtype: str, shape: list[int]) -> dict[str, Any]:
         value = {"dtype": dtype, "_type": "Value"}
-        if shape == [1]:
+        if list(shape) == [1]:
             return value
         if len(shape) == 1:
             return {"feature": value, "length": shape[0], "_type": "Sequence"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,12 @@ class DataFile:
         self.runs: dict[int, list[range]] = {}  # each episode's rows
         for start, stop in zip(starts, [*starts[1:], len(episodes)], strict=False):
             self.runs.setdefault(int(episodes[start, 0]), []).append(range(start, stop))
+
+    @property
+    def blocks(self) -> list[range]:
+        """All rows, in stretches that are read at once."""
+        edges = self._group_starts[np.flatnonzero(np.diff(self._block_of_group, prepend=-1, append=-1))]
+        return [range(start, stop) for start, stop in pairwise(edges.tolist()) if stop > start]
 
     def whole(self, key: str) -> Array:
         """(rows, *shape)."""

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -112,6 +113,11 @@ def read_json(root: Path, name: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise DataError(f"{name} is not a JSON object")
     return content
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        json.dump(content, file, indent=2, allow_nan=False)
 
 
 def read_info(root: Path) -> Info:

@@ -1,6 +1,7 @@
 """Where things lie in a LeRobot dataset."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 VERSION = "v3.0"
 INFO = "meta/info.json"
@@ -8,11 +9,16 @@ STATS = "meta/stats.json"
 TASKS = "meta/tasks.parquet"
 DECLARATION = "meta/fr3ds.json"
 DECLARATION_VERSION = 1
+HISTOGRAMS = "meta/fr3ds_histograms.parquet"  # so that image statistics stay exact when episodes are added
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
 V2_EPISODES, V2_STATS, V2_TASKS = "meta/episodes.jsonl", "meta/episodes_stats.jsonl", "meta/tasks.jsonl"
+
+V2_VERSION, MODALITY = "v2.1", "meta/modality.json"
+V2_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
 # The columns that every dataset has, with their dtypes.
 INDEX_COLUMNS = {
@@ -35,6 +41,7 @@ class FileSizes:
     video_mb: float = 200
     files_per_chunk: int = 1000
 
-    def locate(self, file_number: int) -> dict[str, int]:
-        chunk, file = divmod(file_number, self.files_per_chunk)
-        return {"chunk_index": chunk, "file_index": file}
+
+def new_file(root: Path, name: str) -> Path:
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    return root / name

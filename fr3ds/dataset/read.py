@@ -55,12 +55,14 @@ class Entry:
 
 
 class Dataset:
-    def __init__(self, root: str | Path) -> None:
+    def __init__(self, root: str | Path, repo_id: str | None = None) -> None:
         self.root = Path(root).expanduser()
+        self.name = repo_id or str(root)  # as the user would type it
+        self.title = repo_id or self.root.resolve().name  # without any path
         if not is_dataset(self.root):
             cause = f"has no {layout.INFO}" if self.root.exists() else "does not exist"
             raise UsageError(
-                f"{self.root} {cause}. Give a LeRobot dataset's folder; `fr3ds convert` makes one from raw logs."
+                f"{self.name} {cause}. Give a LeRobot dataset's folder; `fr3ds convert` makes one from raw logs."
             )
 
     @cached_property

@@ -1,5 +1,6 @@
 """Exact statistics, in memory that does not grow with the dataset's width."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
@@ -32,6 +33,11 @@ def summarise_histogram(counts: Array) -> Array:
         quantiles = present[np.searchsorted(np.cumsum(share), _LEVELS)]
         channels.append([present[0], present[-1], mean, np.sqrt(share @ (present - mean) ** 2), *quantiles])
     return np.array(channels).T[:, :, None, None]
+
+
+def stats_entry(summary: Array, frames: int) -> dict[str, Any]:
+    """A feature's (len(STATISTICS), *shape) summary as JSON holds it."""
+    return {**dict(zip(STATISTICS, summary.tolist(), strict=True)), "count": [frames]}
 
 
 def pool(episodes: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
@@ -76,3 +82,35 @@ class Spool:
             self._file.seek(offset + 8 * frames * dimension)
             yield np.frombuffer(self._file.read(8 * frames))
         yield from (rows[dimension] for rows in self._pending)
+
+
+class Tally:
+    """Statistics by feature, each (len(STATISTICS), *shape): per episode as they pass, overall at the end."""
+
+    def __init__(
+        self, features: Mapping[str, Mapping[str, Any]], spool: Spool, histograms: Mapping[str, Array]
+    ) -> None:
+        self._shapes = {key: f["shape"] for key, f in features.items() if f["dtype"] not in ("video", "string")}
+        self._spool = spool
+        self.histograms = dict(histograms)
+
+    def collect(self, columns: Mapping[str, Array]) -> Array:
+        """Count (T, *shape) columns in the overall statistics. Returns them as (D, T)."""
+        flat = [columns[key].reshape(len(columns[key]), -1).T for key in self._shapes]
+        rows = np.ascontiguousarray(np.concatenate(flat, dtype=np.float64))
+        self._spool.add(rows)
+        return rows
+
+    def add(self, columns: Mapping[str, Array], histograms: Mapping[str, Array]) -> dict[str, Array]:
+        self.histograms = {key: self.histograms.get(key, 0) + counts for key, counts in histograms.items()}
+        return self._by_feature(summarise(self.collect(columns)), histograms)
+
+    def overall(self) -> dict[str, Array]:
+        return self._by_feature(self._spool.summarise(), self.histograms)
+
+    def _by_feature(self, summary: Array, histograms: Mapping[str, Array]) -> dict[str, Array]:
+        stats, start = {}, 0
+        for key, shape in self._shapes.items():
+            stop = start + math.prod(shape)
+            stats[key], start = summary[:, start:stop].reshape(-1, *shape), stop
+        return stats | {key: summarise_histogram(counts) for key, counts in histograms.items()}

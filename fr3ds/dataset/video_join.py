@@ -1,5 +1,6 @@
 """Join stretches of encoded video into a dataset's files, without re-encoding."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,7 +11,7 @@ from typing import Any
 import av
 import numpy as np
 
-from fr3ds.dataset.layout import MAX_VIDEO_S, TOLERANCE_S, VIDEO_PATH, FileSizes
+from fr3ds.dataset.layout import MAX_VIDEO_S, TOLERANCE_S
 from fr3ds.dataset.video_index import VideoIndex, open_video
 from fr3ds.episode import Array
 from fr3ds.errors import DataError
@@ -29,6 +30,11 @@ class Clip:
     size: int  # bytes of the span
     parameters: str
     reorder: int  # frames by which decoding runs ahead of display
+
+    @property
+    def exact(self) -> bool:
+        """Whether the span holds nothing but the episode."""
+        return (self.start, self.stop) == (self.first, self.first + self.frames)
 
 
 def frame_rate(fps: float) -> Fraction:
@@ -55,16 +61,15 @@ def find_clip(path: Path, index: VideoIndex, frames: Array, fps: float) -> Clip 
 class VideoWriter:
     """Appends one camera's clips, starting a new file when one is full or the stream's parameters change."""
 
-    def __init__(self, root: Path, key: str, fps: float, sizes: FileSizes) -> None:
-        self._root, self._key, self._fps, self._sizes = root, key, fps, sizes
+    def __init__(self, next_path: Callable[[], Path], fps: float, file_mb: float) -> None:
+        self._next_path, self._fps, self._file_mb = next_path, fps, file_mb
         self._open = ExitStack()
         self._stream: Any = None
         self._last: Clip | None = None
-        self._file_number = -1
         self._frames = self._bytes = 0
 
-    def append(self, clip: Clip) -> dict[str, float]:
-        """Returns the episode table's entries for the clip."""
+    def append(self, clip: Clip) -> tuple[float, float]:
+        """Returns where the episode starts and ends in the latest file, in seconds."""
         with open_video(Path(clip.path)) as source:
             stream = source.streams.video[0]
             last = self._last if self._fits(clip) else None
@@ -89,8 +94,7 @@ class VideoWriter:
             raise DataError(f"{clip.path} changed during the conversion. Run the command again.")
         self._last, self._bytes = clip, self._bytes + clip.size
         first = origin + clip.first - clip.start
-        window = {"from_timestamp": first / self._fps, "to_timestamp": (first + clip.frames) / self._fps}
-        return {**self._sizes.locate(self._file_number), **window}
+        return first / self._fps, (first + clip.frames) / self._fps
 
     def close(self) -> None:
         self._open.close()
@@ -99,16 +103,14 @@ class VideoWriter:
         return (
             self._last is not None
             and (self._last.parameters, self._last.reorder) == (clip.parameters, clip.reorder)
-            and self._bytes + clip.size <= self._sizes.video_mb * 2**20
+            and self._bytes + clip.size <= self._file_mb * 2**20
             and self._frames + clip.stop - clip.start <= MAX_VIDEO_S * self._fps
         )
 
     def _start_file(self, template: av.VideoStream) -> None:
         self.close()
-        self._file_number += 1
         self._frames = self._bytes = 0
-        path = self._root / VIDEO_PATH.format(video_key=self._key, **self._sizes.locate(self._file_number))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = self._next_path()
         output = self._open.enter_context(av.open(str(path.absolute()), "w", options={"movflags": "faststart"}))
         self._stream = output.add_stream_from_template(template, opaque=True)
         self._stream.time_base = 1 / frame_rate(self._fps)

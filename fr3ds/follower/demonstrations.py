@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fr3ds.dataset.motion import load_motion
-from fr3ds.dataset.read import Dataset
 from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError
+from fr3ds.hub.fetch import open_dataset
 from fr3ds.names import GRIPPER, joint_names
 from fr3ds.samples.teleop import teleoperate
 from fr3ds.signals.convention import UNDECIDED, study_action
@@ -48,7 +48,7 @@ def load_demonstrations(dataset: str | Path | None = None) -> Demonstrations:
     """The moving episodes of a dataset, or of the built-in sample."""
     if dataset is None:
         return demonstrations_of(SAMPLE, _sample(), [], {})
-    opened = Dataset(dataset)
+    opened = open_dataset(dataset, video=False)
     motion, problems = load_motion(opened)
     left_out = [LeftOut(f"episode {episode}", problem) for episode, problem in problems.items()]
     if motion is None:

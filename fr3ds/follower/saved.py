@@ -8,6 +8,7 @@ from typing import Any
 
 from fr3ds.errors import DataError, Fr3dsError, UsageError, reading
 from fr3ds.follower.parameters import Follower, JointFilter
+from fr3ds.hub.fetch import is_on_hub
 from fr3ds.wording import count, some
 
 FORMAT_VERSION = 1
@@ -20,7 +21,7 @@ def load_follower(source: str | Path | None) -> Follower | None:
     if source is None:
         return None
     path = Path(source).expanduser()
-    if path.is_dir():
+    if path.is_dir() or is_on_hub(source):
         from fr3ds.follower.demonstrations import load_demonstrations  # numba and SciPy are slow to import
         from fr3ds.follower.identify import fit_follower
 

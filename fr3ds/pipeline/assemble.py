@@ -11,10 +11,12 @@ import numpy as np
 
 from fr3ds import __version__
 from fr3ds.dataset import layout
+from fr3ds.dataset.info import write_json
 from fr3ds.dataset.video_encode import video_feature
-from fr3ds.dataset.write import FinishedEpisode, write_dataset, write_json
+from fr3ds.dataset.write import Earlier, FinishedEpisode, write_dataset
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, ACTION_EE, STATE
+from fr3ds.pipeline.append import Existing
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.part import Part, Piece
 from fr3ds.pipeline.plan import Recipe
@@ -34,10 +36,11 @@ class Contents:
     declaration: dict[str, Any]  # meta/fr3ds.json
 
 
-def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) -> Contents:
+def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger, existing: Existing | None) -> Contents:
     """`parts` has each part's place in the sources. A column is written only if every episode has it."""
-    first: Piece | None = None
-    columns: dict[str, dict[str, Any]] = {}
+    first = existing.as_piece() if existing else None
+    first_place = str(existing.root) if existing else parts[0][0]
+    columns = dict(first.features if first else {})
     unfit: dict[str, str] = {}
     robots: Counter[str] = Counter()
     tasks: dict[str, None] = {}
@@ -48,11 +51,21 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
     licences: set[str | None] = set()
     credits: dict[str, None] = {}
     frames = 0
+    if existing and first:
+        origins, frames, tasks = list(existing.origins), first.frames, {text: None for text, _ in first.tasks[:-1]}
+        calibrations = {
+            json.dumps(entry): number for number, entry in enumerate(first.declared.get("calibrations", []))
+        }
+        licences, credits = (
+            {first.declared.get("licence")},
+            dict.fromkeys(first.declared.get("credit", "").splitlines()),
+        )
+        robots.update({first.robot: len(origins)} if first.robot else {})
     for place, part in parts:
         for piece in part.pieces():
             first = first or piece
             for key in dict.fromkeys([*columns, *piece.features]):
-                if key not in unfit and (reason := _misfit(key, first, piece, parts[0][0], place)):
+                if key not in unfit and (reason := _misfit(key, first, piece, first_place, place)):
                     unfit[key] = reason
             columns = piece.features | columns
             twin = seen.setdefault(piece.provenance["fingerprint"], place) != place
@@ -69,17 +82,22 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger) ->
     assert first is not None
     if ACTION_EE in first.features and _tools_differ(origins):
         unfit.setdefault(ACTION_EE, "the episodes' tools differ by over 5 mm; convert each tool's logs apart")
+    if existing and len(robots) > 1:
+        raise DataError(f"Cannot append: {first_place} and the new episodes are of other robots ({some(robots)}).")
     for key, reason in unfit.items():
+        if existing and key in first.features:
+            raise DataError(f"Cannot append, since {key} differs: {reason}. Convert these logs apart.")
         if key in (STATE, ACTION) or (key == ACTION_EE and recipe.ee.requested):
             raise DataError(f"These episodes cannot share a dataset. {key}: {reason}.")
         ledger.leave_out(key, reason)
     columns = {key: feature for key, feature in first.features.items() if key not in unfit}
     features = {key: {name: f[name] for name in ("dtype", "shape", "names")} for key, f in columns.items()}
     features |= {key: video_feature(video, recipe.fps, key not in copied) for key, video in recipe.videos.items()}
+    features = existing.features if existing else features
     declaration = {
+        **{key: value for key, value in first.declared.items() if key != ACTION_EE or ACTION_EE in columns},
         "format_version": layout.DECLARATION_VERSION,
         "written_by": f"fr3ds {__version__}",
-        **{key: value for key, value in first.declared.items() if key != ACTION_EE or ACTION_EE in columns},
         "licence": _common_licence(licences, ledger),
         **({"credit": "\n".join(credits)} if credits else {}),
         **({"calibrations": list(map(json.loads, calibrations))} if calibrations else {}),
@@ -106,14 +124,14 @@ def _misfit(key: str, first: Piece, piece: Piece, first_place: str, place: str) 
     ours, theirs = first.features.get(key), piece.features.get(key)
     if ours is None or theirs is None:
         return f"not every episode has it (first {first_place if ours is None else place})"
+    meanings = first.declared.get(key, {}), piece.declared.get(key, {})
+    for aspect in sorted(meanings[0].keys() & meanings[1].keys()):
+        if meanings[0][aspect] != meanings[1][aspect]:
+            return f"its {aspect} is {meanings[0][aspect]} in {first_place} but {meanings[1][aspect]} in {place}"
     for aspect in ("dtype", "shape", "names", "units", "frame"):
         stated = aspect not in ("units", "frame") or (ours[aspect] and theirs[aspect])
         if stated and ours[aspect] != theirs[aspect]:
             return f"its {aspect} is {ours[aspect]} in {first_place} but {theirs[aspect]} in {place}"
-    meanings = first.declared.get(key, {}), piece.declared.get(key, {})
-    for aspect in meanings[0].keys() & meanings[1].keys():
-        if meanings[0][aspect] != meanings[1][aspect]:
-            return f"its {aspect} is {meanings[0][aspect]} in {first_place} but {meanings[1][aspect]} in {place}"
     return None
 
 
@@ -126,8 +144,9 @@ def assemble(
     root: Path,
     parts: Sequence[Part],
     contents: Contents,
-    fps: float,
+    recipe: Recipe,
     sizes: layout.FileSizes,
+    existing: Existing | None,
     advance: Callable[[int], None],
 ) -> None:
     def episodes() -> Iterator[FinishedEpisode]:
@@ -137,5 +156,6 @@ def assemble(
                 yield FinishedEpisode(arrays, piece.tasks, clips, {key: arrays[key] for key in clips})
             advance(1)
 
-    write_dataset(root, episodes(), contents.features, fps, contents.robot, sizes)
+    earlier = existing.stage(root) if existing else Earlier()
+    write_dataset(root, episodes(), contents.features, recipe.fps, contents.robot, sizes, recipe.version, earlier)
     write_json(root / layout.DECLARATION, contents.declaration)

@@ -1,6 +1,6 @@
 """Find the episodes in files and folders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +22,11 @@ class Found:
 
 
 def discover(
-    sources: Sequence[Path], converters: Sequence[Converter], options: ReadOptions, output: Path, ledger: Ledger
+    sources: Mapping[Path, str], converters: Sequence[Converter], options: ReadOptions, output: Path, ledger: Ledger
 ) -> list[Found]:
-    """Episodes in the order of `sources`, and by natural order of names inside a folder."""
+    """Episodes in the order of `sources`, which has a title for each, and by natural order inside a folder."""
     groups: dict[object, tuple[Converter, dict[Path, str]]] = {}  # paths that are listed together, with their names
-    for source in sources:
+    for source, title in sources.items():
         if not source.exists():
             raise UsageError(f"{source} does not exist.")
         logs = list(_logs(source, converters, options, {output.resolve()}, ledger, named=True))
@@ -38,7 +38,7 @@ def discover(
             if converter.yields > foremost:
                 ledger.leave_out(str(path), "it lies among logs of another kind; name it as a source to include it")
             else:
-                name = source.resolve().name if path == source else path.relative_to(source).as_posix()
+                name = title if path == source else path.relative_to(source).as_posix()
                 identity = converter.name if converter.together else path.resolve()
                 groups.setdefault(identity, (converter, {}))[1].setdefault(path, name)
     ledger.skip_bad |= all(converter.skips_bad for converter, _ in groups.values())

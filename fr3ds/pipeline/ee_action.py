@@ -66,7 +66,7 @@ def _derive(episode: Episode, options: EeOptions, from_command: bool) -> Episode
     deltas = pose_deltas(achieved, arm.last_joint_poses(target.values[:, list(target.drives)]) @ tool, frame)
     scale = options.scale or before.get("pos_scale_m", DEFAULT_SCALE_M)
     rot_scale = options.rot_scale or before.get("rot_scale_rad", DEFAULT_ROT_SCALE_RAD)
-    clip = options.clip if options.requested else before.get("clipped", False)
+    clip = options.clip if options.requested or options.inherited else before.get("clipped", False)
     scaled = deltas / np.repeat([scale, rot_scale], 3)
     rest = [column for column in range(action.values.shape[1]) if column not in action.drives]
     signal = Signal(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from fr3ds.dataset.layout import FileSizes
+from fr3ds.dataset.layout import V2_VERSION, VERSION, FileSizes
 from fr3ds.episode import MAX_IMAGE_SIDE
 from fr3ds.errors import UsageError, require_choice, require_range
 from fr3ds.follower.parameters import FollowerChoice
@@ -24,6 +24,7 @@ class EeOptions:
     clip: bool = False
     urdf: Path | None = None
     link: str | None = None
+    inherited: bool = False  # the values are not the user's, but those of the dataset that is added to
 
     def __post_init__(self) -> None:
         require_range("--ee-scale", self.scale, 1e-4, 10)
@@ -36,7 +37,7 @@ class EeOptions:
 
     @property
     def requested(self) -> bool:
-        return self != EeOptions()
+        return self != EeOptions() and not self.inherited
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,16 @@ class Options:
     ee: EeOptions
     follower: FollowerChoice
     reading: ReadOptions
+    version: str
     sizes: FileSizes
     skip_bad: bool
 
     def __post_init__(self) -> None:
         require_choice("--action", self.action, ACTIONS)
         require_choice("--codec", self.codec or "h264", CODECS)
+        require_choice("--format", self.version, (VERSION, V2_VERSION))
+        if self.depth and self.version == V2_VERSION:
+            raise UsageError("v2.1 has no depth video. Leave out --depth, or --format.")
         require_range("--fps", self.fps, 1, 1000)
         require_range("--image-size", self.image_size, 16, MAX_IMAGE_SIDE)
         require_range("--data-file-mb", self.sizes.data_mb, 0.001, 2000)

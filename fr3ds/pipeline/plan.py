@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import TypeVar
 
+from fr3ds.dataset.layout import V2_VERSION
 from fr3ds.dataset.video_encode import DEPTH_CODEC, DEPTH_PIX_FMT, ENCODERS, RGB_PIX_FMT
 from fr3ds.episode import DepthScale, ImageFormat
 from fr3ds.errors import DataError, UsageError
@@ -34,6 +35,7 @@ class Recipe:
     task: str | None
     ee: EeOptions
     reading: ReadOptions
+    version: str
     follower: FollowerChoice | None  # set when the command is to be recovered
 
 
@@ -49,7 +51,9 @@ def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Fou
     amounts = {item.outline.commanded for item in kept}
     commanded = next(amount for amount in ("nothing", "gripper", "arm") if amount in amounts)
     square, follower = options.image_size is not None, options.follower if options.action == "recovered" else None
-    return kept, Recipe(fps, action, commanded, videos, square, options.task, options.ee, options.reading, follower)
+    return kept, Recipe(
+        fps, action, commanded, videos, square, options.task, options.ee, options.reading, options.version, follower
+    )
 
 
 def require_episodes(kept: list[Found], ledger: Ledger) -> list[Found]:
@@ -167,7 +171,7 @@ def _choose_cameras(kept: list[Found], options: Options, ledger: Ledger) -> tupl
     for name in options.cameras or ():
         if camera_name(name).casefold() not in by_name:
             raise UsageError(
-                f"There is no camera {name!r}. Choose from: {', '.join(map(camera_name, formats)) or 'none'}."
+                f"There is no camera {camera_name(name)!r}. The sources have: {', '.join(map(camera_name, formats)) or 'none'}."
             )
         named.append(by_name[camera_name(name).casefold()])
     kept = _keep(
@@ -186,6 +190,8 @@ def _choose_cameras(kept: list[Found], options: Options, ledger: Ledger) -> tupl
             ledger.leave_out(key, "--no-video")
         elif named and key not in named and not (options.depth and key.removesuffix("_depth") in named):
             ledger.leave_out(key, "not in --cameras")
+        elif image.depth and options.version == V2_VERSION:
+            ledger.leave_out(key, "v2.1 has no depth video")
         elif image.depth and not wants_depth and key not in named:
             ledger.leave_out(key, "depth is written only with --depth")
         elif any(key not in item.outline.cameras for item in kept):

@@ -1,17 +1,21 @@
 """A conversion from start to end."""
 
 import hashlib
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fr3ds import __version__
+from fr3ds.dataset.info import is_dataset
 from fr3ds.episode import LeftOut
 from fr3ds.errors import DISK_FULL, UsageError
+from fr3ds.pipeline.append import Existing
 from fr3ds.pipeline.assemble import assemble, survey
+from fr3ds.pipeline.cluster import run_on_ray
 from fr3ds.pipeline.discover import Found, discover
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import Options
@@ -23,6 +27,9 @@ from fr3ds.pipeline.workspace import Workspace, check_apart, check_replaceable
 from fr3ds.progress import progress_bar
 from fr3ds.source import Converter, file_stamp
 
+if TYPE_CHECKING:
+    from fr3ds.hub.publish import Push
+
 # Rough costs in seconds, only to tell whether starting worker processes pays.
 _COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 5e-3, 2e-5, 2e-8, 3.0
 
@@ -33,7 +40,7 @@ class Conversion:
 
     output: Path
     dry_run: bool
-    episodes: int
+    episodes: int  # in the whole dataset
     frames: int
     fps: float
     action: str | None  # the convention
@@ -44,6 +51,9 @@ class Conversion:
     left_out: list[LeftOut]  # on purpose: episodes, columns, cameras
     skipped: list[LeftOut]  # bad episodes and files, under `skip_bad`
     resumed: int  # source episodes that an interrupted run had finished
+    added: int  # episodes that this run wrote
+    already_there: int  # source episodes that `append` found in the dataset
+    pushed: "Push | None" = None
 
 
 @dataclass(frozen=True)
@@ -51,34 +61,51 @@ class Execution:
     """How a conversion runs. None of it changes the dataset."""
 
     workers: int | None
+    engine: str
     overwrite: bool
+    append: Callable[[Path], None] | None  # if set, it raises unless the dataset is sound enough to add to
     dry_run: bool
     progress: bool
 
 
 def run(
-    sources: Sequence[Path], output: Path, converters: Sequence[Converter], options: Options, how: Execution
+    sources: Mapping[Path, str], output: Path, converters: Sequence[Converter], options: Options, how: Execution
 ) -> Conversion:
     workspace = Workspace(output)
     try:
-        check_apart(output, sources)
+        check_apart(output, list(sources))
         with ExitStack() as stack:
             if how.dry_run:
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fr3ds-")))
             else:
                 stack.enter_context(workspace.claimed())
                 folder = workspace.parts
-            check_replaceable(output, how.overwrite)
+            existing = None
+            if how.append and is_dataset(output):
+                how.append(output)
+                existing = Existing(output)
+                options = existing.settle(options)
+            else:
+                check_replaceable(output, how.overwrite)
             ledger = Ledger(options.skip_bad)
             found = discover(sources, converters, options.reading, output, ledger)
             check_apart(output, list({item.listing.path for item in found}))
             kept, recipe = plan(found, options, ledger)
-            parts, resumed = _convert_episodes(kept, recipe, folder, how, ledger)
-            contents = survey(parts, recipe, ledger)
-            if not how.dry_run:
+            recipe = existing.fit(recipe, options.codec) if existing else recipe
+            known = _list_known(existing, folder) if existing else None
+            parts, resumed = _convert_episodes(kept, recipe, folder, known, how, ledger)
+            contents = survey(parts, recipe, ledger, existing)
+            added = len(contents.declaration["episodes"]) - len(existing.origins if existing else ())
+            already_there = sum(not part.pieces() for _, part in parts) if existing else 0
+            if not added:
+                shutil.rmtree(folder)
+            elif not how.dry_run:
                 with progress_bar("Assembling", len(parts), how.progress) as advance:
-                    assemble(workspace.staged, [p for _, p in parts], contents, recipe.fps, options.sizes, advance)
-                check_replaceable(output, how.overwrite)
+                    assemble(
+                        workspace.staged, [p for _, p in parts], contents, recipe, options.sizes, existing, advance
+                    )
+                if not existing:
+                    check_replaceable(output, how.overwrite)
                 workspace.commit()
     except OSError as error:
         if error.errno in DISK_FULL:
@@ -97,30 +124,42 @@ def run(
         action=None if recipe.action == "none" else recipe.action,
         features=contents.features,
         tasks=contents.tasks,
-        sources=[origin["source"] for origin in origins],
+        sources=[origin.get("source", "") for origin in origins],
         notes=ledger.notes,
         left_out=ledger.left_out,
         skipped=ledger.skipped,
         resumed=resumed,
+        added=added,
+        already_there=already_there,
     )
 
 
+def _list_known(existing: Existing, folder: Path) -> Path:
+    """A file of the dataset's fingerprints for the workers to read, named by its content."""
+    text = "\n".join(origin["fingerprint"] for origin in existing.origins)
+    path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.known"
+    path.write_text(text)
+    return path
+
+
 def _convert_episodes(
-    kept: list[Found], recipe: Recipe, folder: Path, how: Execution, ledger: Ledger
+    kept: list[Found], recipe: Recipe, folder: Path, known: Path | None, how: Execution, ledger: Ledger
 ) -> tuple[list[tuple[str, Part]], int]:
     """The finished parts with their places, in order, and how many were finished already."""
-    settings = repr((__version__, recipe, recipe.ee.urdf and file_stamp(recipe.ee.urdf)))
+    settings = repr((__version__, recipe, known and known.name, recipe.ee.urdf and file_stamp(recipe.ee.urdf)))
     parts = [Part(folder, _part_key(item, settings)) for item in kept]
     todo = [(item, part) for item, part in zip(kept, parts, strict=True) if not part.finished()]
     cores = how.workers or available_cores()
     small = how.workers is None and sum(_cost(item, recipe, how) for item, _ in todo) < _COST_OF_WORKERS
     workers = 1 if small else max(1, min(cores, len(todo)))
-    jobs = (Job(item, recipe, part, how.dry_run, cores // workers) for item, part in todo)
+    on_ray = how.engine == "ray" and not how.dry_run
+    jobs = (Job(item, recipe, part, how.dry_run, 1 if on_ray else cores // workers, known) for item, part in todo)
+    outcomes = run_on_ray(run_job, jobs, how.workers, folder) if on_ray else run_all(run_job, jobs, workers)
     problems = {}
     total = sum(item.outline.frames for item, _ in todo)
     with (
         progress_bar("Converting", total, how.progress) as advance,
-        closing(run_all(run_job, jobs, workers)) as results,
+        closing(outcomes) as results,
     ):
         for job, problem in results:
             if problem:

@@ -1,15 +1,17 @@
 """Convert one source episode into a part. This is the whole job of a worker."""
 
-import hashlib
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fr3ds.dataset.layout import MAX_VIDEO_S
+from fr3ds.dataset.identity import fingerprint, measured_keys
+from fr3ds.dataset.layout import MAX_VIDEO_S, V2_VERSION
 from fr3ds.dataset.video_join import Clip
 from fr3ds.episode import Array, Episode, Signal, Window, one_task
 from fr3ds.errors import DataError, reading
@@ -31,6 +33,7 @@ class Job:
     part: Part
     dry_run: bool  # read the numbers and one image of each camera
     threads: int  # cameras at a time
+    known: Path | None  # a file with the fingerprints of the episodes that the dataset has already
 
 
 def run_job(job: Job) -> str | None:
@@ -42,6 +45,8 @@ def run_job(job: Job) -> str | None:
                 found.listing.path, found.outline.detail, job.recipe.fps, list(job.recipe.videos)
             )
         episodes = [piece for episode in loaded for piece in _prepare(episode, job)]
+        if job.known:
+            episodes = [episode for episode in episodes if not _is_known(episode, _fingerprints(job.known))]
         converted = [_convert(episode, number, job) for number, episode in enumerate(episodes)]
     except DataError as error:
         return str(error)
@@ -52,7 +57,8 @@ def run_job(job: Job) -> str | None:
 def _prepare(episode: Episode, job: Job) -> list[Episode]:
     recipe = job.recipe
     episode.check()
-    provenance = {"source": job.found.source, "fingerprint": _fingerprint(episode), **episode.provenance}
+    columns = _columns(episode)
+    provenance = {"source": job.found.source, "fingerprint": fingerprint(columns, columns), **episode.provenance}
     if job.found.outline.outcome != "unknown":
         provenance["outcome"] = job.found.outline.outcome
     episode = replace(episode, provenance=provenance, cameras={key: episode.cameras[key] for key in recipe.videos})
@@ -80,18 +86,26 @@ def _prepare(episode: Episode, job: Job) -> list[Episode]:
     return [episode[start:stop] for start, stop in pairwise(len(episode) * n // pieces for n in range(pieces + 1))]
 
 
-def _fingerprint(episode: Episode) -> str:
-    """Identifies an episode by its numbers, since recorders rename and renumber."""
-    digest = hashlib.sha256()
-    for key in sorted(episode.signals):
-        if episode.signals[key].values.dtype != object:
-            digest.update(np.ascontiguousarray(episode.signals[key].values).data)
-    return digest.hexdigest()[:32]
+def _columns(episode: Episode) -> dict[str, Array]:
+    return {signal.written_as or key: signal.values for key, signal in episode.signals.items()}
+
+
+@lru_cache(maxsize=1)
+def _fingerprints(path: Path) -> frozenset[str]:
+    return frozenset(path.read_text().split())
+
+
+def _is_known(episode: Episode, known: frozenset[str]) -> bool:
+    """By its source's numbers or, in a dataset that another tool wrote, by the stored ones."""
+    columns = _columns(episode)
+    return episode.provenance["fingerprint"] in known or fingerprint(columns, measured_keys(list(columns))) in known
 
 
 def _convert(episode: Episode, number: int, job: Job) -> tuple[Piece, dict[str, Array]]:
     recipe = job.recipe
     copies = {key: copyable_clip(episode.cameras[key], video, recipe.fps) for key, video in recipe.videos.items()}
+    if recipe.version == V2_VERSION:  # its video files start and end with their episodes
+        copies = {key: clip if clip and clip.exact else None for key, clip in copies.items()}
 
     def film(position: int, key: str) -> tuple[Clip, Array]:
         camera, copy = episode.cameras[key], copies[key]
@@ -122,8 +136,7 @@ def _convert(episode: Episode, number: int, job: Job) -> tuple[Piece, dict[str, 
         notes=list(episode.notes),
         left_out=list(episode.left_out),
     )
-    columns = {key: signal.values for key, signal in signals.items()}
-    return piece, columns | {key: counts for key, (_, counts) in filmed.items()}
+    return piece, _columns(episode) | {key: counts for key, (_, counts) in filmed.items()}
 
 
 def _feature(signal: Signal) -> dict[str, Any]:

@@ -52,7 +52,8 @@ class Workspace:
     def commit(self) -> None:
         """Put the staged dataset in the output's place."""
         for path in (*self.staged.rglob("*"), self.staged):
-            _sync(path)
+            if path.is_dir() or path.stat().st_nlink == 1:  # the others were there before
+                _sync(path)
         self._committing.touch()
         if self.output.exists():
             self.output.rename(self._replaced)
@@ -88,7 +89,9 @@ def check_replaceable(output: Path, overwrite: bool) -> None:
     if not is_dataset(output):
         raise UsageError(f"{output} exists and is not a dataset, so fr3ds will not replace it. Choose another -o.")
     if not overwrite:
-        raise UsageError(f"{output} already holds a dataset. Pass --overwrite to replace it, or choose another -o.")
+        raise UsageError(
+            f"{output} already holds a dataset. Pass --append to add to it or --overwrite to replace it, or choose another -o."
+        )
     for path in output.rglob("*"):
         top = path.relative_to(output).parts[0]
         clutter = path.name in (".DS_Store", ".gitattributes") or top == ".cache"

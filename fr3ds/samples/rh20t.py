@@ -106,7 +106,7 @@ def _film(path: Path, images: Iterable[Array]) -> None:
             grey = image.ndim == 2
             if stream is None:
                 stream = video.add_stream("libx264", 25, options={"preset": "ultrafast", "crf": "0" if grey else "20"})
-                stream.height, stream.width = image.shape[:2]
-                stream.pix_fmt = "gray" if grey else "yuv420p"
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
+                stream.codec_context.pix_fmt = "gray" if grey else "yuv420p"
             video.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray" if grey else "rgb24")))
         video.mux(stream.encode())

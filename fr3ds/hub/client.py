@@ -1,0 +1,60 @@
+"""Calls to the Hub: retried while the trouble is passing, and explained when it is not."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from fr3ds.errors import DISK_FULL, Fr3dsError, UsageError
+
+Result = TypeVar("Result")
+
+WAITS_S = (1.0, 2.0, 5.0, 15.0, 45.0, 120.0, 120.0)  # together, a whole window of the Hub's rate limit
+LOGIN = "Run `hf auth login`, or set HF_TOKEN"
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error, however the client has wrapped it."""
+    while error is not None:
+        if (response := getattr(error, "response", None)) is not None:
+            return int(response.status_code)
+        error = error.__cause__
+    return None
+
+
+def _network_fault(error: BaseException | None) -> str | None:
+    """The kind of a transport error, by name, since the client's HTTP library differs between its versions."""
+    while error is not None:
+        if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
+            return type(error).__name__
+        error = error.__cause__
+    return None
+
+
+def call(repo_id: str, request: Callable[[], Result]) -> Result:
+    """`request` must be safe to repeat."""
+    from huggingface_hub import get_token
+
+    for attempt, wait in enumerate((*WAITS_S, None)):
+        try:
+            return request()
+        except Fr3dsError:
+            raise
+        except Exception as error:
+            if getattr(error, "errno", None) in DISK_FULL:
+                raise
+            status, fault = status_of(error), _network_fault(error)
+            unreachable = fault in ("ConnectError", "ConnectTimeout", "ProxyError") and attempt >= 2
+            if wait is None or unreachable or not (fault or status in (408, 429) or (status or 0) >= 500):
+                token, message = get_token(), _explain(repo_id, status, error)
+                raise UsageError(message.replace(token, "***") if token else message) from None
+            time.sleep(wait)
+    raise AssertionError  # the last attempt returns or raises
+
+
+def _explain(repo_id: str, status: int | None, error: Exception) -> str:
+    if status == 403:
+        return f"The Hub refuses this for {repo_id}: the token is read-only, or has no access. {LOGIN}, with a write token."
+    if status in (401, 404):
+        return f"The Hub has no dataset {repo_id} that your token can see, or the token is not valid. {LOGIN}."
+    cause = " ".join(str(error).split())[:300] or type(error).__name__
+    return f"The Hub did not answer properly for {repo_id}: {cause}. Run the same command again to go on."
