@@ -129,9 +129,7 @@ def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list
         },
         robot=info.raw.get("robot_type"),
         declared={
-            key: shared.declaration[key]
-            for key in ("action_ee", "licence", "credit", "augmented")
-            if key in shared.declaration
+            key: shared.declaration[key] for key in ("action_ee", "licence", "credit") if key in shared.declaration
         }
         | ({"action": detail.action} if detail.action else {}),
         provenance=detail.provenance,

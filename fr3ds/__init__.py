@@ -1,11 +1,12 @@
 """Convert robot demonstration logs to LeRobot datasets, check them, and predict a policy's stutter."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fr3ds.errors import DataError, Fr3dsError, UsageError
+from fr3ds.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from fr3ds import csp, fdn
     from fr3ds.commands.convert import convert
     from fr3ds.commands.demo import demo
     from fr3ds.commands.identify import identify
@@ -26,7 +27,9 @@ __all__ = [
     "JointFilter",
     "UsageError",
     "convert",
+    "csp",
     "demo",
+    "fdn",
     "identify",
     "load_demonstrations",
     "push",
@@ -37,18 +40,12 @@ __all__ = [
     "simulate_filter",
     "validate",
 ]
-_NOT_COMMANDS = {
-    "JointFilter": "follower.parameters",
-    "load_demonstrations": "follower.demonstrations",
-    "respond": "follower.filter",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `import fr3ds` and `fr3ds --help` stay instant."""
-    if name in __all__:
-        return getattr(import_module(f"fr3ds.{_NOT_COMMANDS.get(name, f'commands.{name}')}"), name)
-    raise AttributeError(f"module 'fr3ds' has no attribute {name!r}")
+__getattr__ = lazy_names(
+    __name__,
+    {name: f"commands.{name}" for name in __all__}
+    | {"JointFilter": "follower.parameters", "load_demonstrations": "follower.demonstrations"}
+    | {"respond": "follower.filter", "csp": "csp", "fdn": "fdn"},
+)
 
 
 def __dir__() -> list[str]:

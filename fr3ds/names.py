@@ -17,6 +17,8 @@ IMAGE_PREFIX = "observation.images."
 # A gripper command recorded without the arm's. It goes into `action` and is not written itself.
 GRIPPER_COMMAND = "gripper_command"
 
+AUGMENTED = "augmented"  # the convention of an action with synthetic noise on it
+
 GRIPPER = "gripper.pos"
 POSE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 POSE_UNITS = ("m", "m", "m", "1", "1", "1", "1")

@@ -7,6 +7,7 @@ ACTION_MEANINGS = {
     "command": "the leader's command",
     "achieved": "the next state",
     "recovered": "an estimate of the leader's command",
+    "augmented": "the source's, with synthetic teleoperation noise",
     "other": "kept as it is; it is not a position target",
 }
 

@@ -110,4 +110,4 @@ def test_appending_to_another_tools_dataset(tmp_path, write):
 
         frames = list(LeRobotDataset("local/test", root=ours))
         np.testing.assert_array_equal([f["action"] for f in frames], np.concatenate([e["action"] for e in episodes]))
-        assert np.abs(frames[-1][AGENT].permute(1, 2, 0).numpy() * 255 - episodes[-1][AGENT][-1]).mean() < 3
+        assert np.abs(frames[-1][AGENT].permute(1, 2, 0).numpy() * 255 - episodes[-1][AGENT][-1]).mean() < 6

@@ -2,6 +2,7 @@ import inspect
 import json
 import subprocess
 import sys
+from functools import reduce
 
 import pytest
 from helpers import cli
@@ -10,7 +11,11 @@ from typer.testing import CliRunner
 import fr3ds
 from fr3ds.cli.app import app
 
-COMMANDS = {command.callback.__name__: command.callback for command in app.registered_commands}
+COMMANDS = {
+    f"{group} {command.callback.__name__}".strip(): command.callback
+    for group, commands in [("", app), *((group.name, group.typer_instance) for group in app.registered_groups)]
+    for command in commands.registered_commands
+}
 
 
 def run(*arguments):
@@ -32,12 +37,12 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_an_example_and_a_function_with_its_options(name):
-    assert f"Example: fr3ds {name.replace('_', '-')}" in run(name.replace("_", "-"), "--help").stdout
+    assert f"Example: fr3ds {name.replace('_', '-')}" in run(*name.replace("_", "-").split(), "--help").stdout
     options = {option.removeprefix("no_") for option in inspect.signature(COMMANDS[name]).parameters} - {
         "as_json",
         "by_episode",
     }
-    assert options == set(inspect.signature(getattr(fr3ds, name)).parameters) - {"progress"}
+    assert options == set(inspect.signature(reduce(getattr, name.split(), fr3ds)).parameters) - {"progress"}
 
 
 def test_json_and_exit_status(logs, out):

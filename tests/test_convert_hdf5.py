@@ -108,7 +108,7 @@ def test_a_camera_that_one_episode_lacks_is_named_and_never_black(logs, out):
     assert WRIST not in result.features and "demo_2" in reasons(result)[WRIST]
     result = fr3ds.convert(logs, out, cameras=["Agent", "wrist"], skip_bad=True, overwrite=True)
     assert WRIST in result.features and result.episodes == 2
-    with pytest.raises(fr3ds.UsageError, match="Choose from: agent"):
+    with pytest.raises(fr3ds.UsageError, match="The sources have: agent"):
         fr3ds.convert(logs, out, cameras=["top"], overwrite=True)
 
 

@@ -151,3 +151,10 @@ def test_a_script_needs_no_main_guard_and_loads_no_torch(logs, out, tmp_path):
         "print(fr3ds.validate(sys.argv[2]).ok, 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, script, logs, out], text=True) == "True False\n"
+
+
+def test_video_does_not_depend_on_what_memory_held_before(logs, tmp_path):
+    for byte in ("1", "60", "170"):
+        options = ("--image-size", 224, "--episodes", 1, "--cameras", "agent")
+        cli("convert", logs, "-o", tmp_path / byte, *options, env=os.environ | {"MALLOC_PERTURB_": byte}, check=True)
+    assert digests(tmp_path / "1") == digests(tmp_path / "60") == digests(tmp_path / "170")

@@ -191,7 +191,14 @@ def test_plots(tmp_path, command):
 
 @pytest.mark.parametrize("own_dataset", [False, True])
 @pytest.mark.parametrize(
-    ("number", "answer"), [(0, "1 tick early"), (1, "next state by 0:"), (2, "with the achieved action"), (3, "% at 5")]
+    ("number", "answer"),
+    [
+        (0, "1 tick early"),
+        (1, "next state by 0:"),
+        (2, "with the achieved action"),
+        (3, "% at 5"),
+        (5, "0.0000 with 32"),
+    ],
 )
 def test_exercises(tmp_path, teleops, number, answer, own_dataset):
     state = teleops[2].state

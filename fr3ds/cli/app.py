@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fr3ds
-from fr3ds.cli import convert, demo, push, simulate, validate
+from fr3ds.cli import convert, csp, demo, fdn, push, simulate, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -27,6 +27,16 @@ for command in (
     push.push,
 ):
     app.command()(command)
+for name, summary, commands in (
+    ("fdn", "Estimate the wrench without a sensor.", (fdn.spectrum, fdn.train, fdn.evaluate, fdn.export)),
+    ("csp", "Study and augment actions by their spectrum.", (csp.spectrum, csp.augment, csp.divergence)),
+):
+    group = typer.Typer(
+        help=f"{summary}\n\nExample: fr3ds {name} spectrum dataset", no_args_is_help=True, rich_markup_mode=None
+    )
+    app.add_typer(group, name=name)
+    for member in commands:
+        group.command()(member)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,11 +1,10 @@
 """The options and output of `fr3ds convert`."""
 
-import re
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 import fr3ds
 from fr3ds.cli import options
@@ -17,8 +16,6 @@ from fr3ds.wording import ACTION_MEANINGS, count, some
 
 if TYPE_CHECKING:
     from fr3ds.pipeline.run import Conversion
-
-MAX_EPISODE_NUMBER = 10_000_000
 
 
 def convert(
@@ -98,7 +95,7 @@ def convert(
     append: Annotated[bool, Option("--append", help="Add the episodes that the dataset at the output lacks.")] = False,
     push: Annotated[str | None, option("Then publish it on the Hub, as `fr3ds push` does.", "OWNER/NAME")] = None,
     public: options.Public = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the dataset at the output.")] = False,
+    overwrite: options.Overwrite = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad episodes, and list them.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be written.")] = False,
     as_json: Json = False,
@@ -112,25 +109,13 @@ def convert(
     given = dict(locals())
     del given["as_json"], given["no_video"]
     given |= {
-        "episodes": _numbers(episodes),
-        "drop_episodes": _numbers(drop_episodes),
-        "task_ids": _numbers(task_ids),
+        "episodes": options.numbers(episodes),
+        "drop_episodes": options.numbers(drop_episodes),
+        "task_ids": options.numbers(task_ids),
         "cameras": options.words(cameras),
         "video": not no_video,
     }
     run_command(lambda: fr3ds.convert(**given, progress=True), show, as_json, "Run the same command to resume.")
-
-
-def _numbers(text: str | None) -> set[int] | None:
-    if text is None:
-        return None
-    numbers: set[int] = set()
-    for part in re.split(r"[,;\s]+", re.sub(r"\s*-\s*", "-", text.strip(" ,[]"))):
-        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_EPISODE_NUMBER:
-            raise BadParameter(f"{part!r} is not an episode number or a range. Write a list like 0-9,12.")
-        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return numbers
 
 
 def headline(result: "Conversion") -> str:

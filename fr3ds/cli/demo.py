@@ -8,7 +8,7 @@ from typer import Argument
 
 import fr3ds
 from fr3ds.cli.convert import headline
-from fr3ds.cli.options import Json, option
+from fr3ds.cli.options import Json, Seed, option
 from fr3ds.cli.output import run_command, say
 from fr3ds.cli.simulate import chunk_table
 from fr3ds.wording import ACTION_MEANINGS
@@ -33,7 +33,7 @@ def demo(
 def sample(
     source_format: Annotated[str, Argument(help="hdf5, gello, table, hydraulic, fdn or rh20t.", metavar="FORMAT")],
     output: Annotated[Path, option("A new folder for the logs.", "DIR", "--output", "-o")],
-    seed: Annotated[int, option("Another seed gives other episodes. Default: 0.", "N")] = 0,
+    seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Write synthetic raw logs to try the other commands on.

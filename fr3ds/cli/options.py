@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+MAX_EPISODE_NUMBER = 10_000_000
 
 
 def option(text: str, metavar: str, *flags: str) -> Any:
@@ -15,6 +18,21 @@ def words(lists: list[str] | None) -> list[str] | None:
     return [word.strip() for text in lists for word in text.split(",") if word.strip()] if lists else None
 
 
+def numbers(text: str | None) -> set[int] | None:
+    """A list such as 0-9,12."""
+    if text is None:
+        return None
+    found: set[int] = set()
+    for part in re.split(r"[,;\s]+", re.sub(r"\s*-\s*", "-", text.strip(" ,[]"))):
+        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_EPISODE_NUMBER:
+            raise BadParameter(f"{part!r} is not a number or a range. Write a list like 0-9,12.")
+        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return found
+
+
+Seed = Annotated[int, option("Of the random numbers. Default: 0.", "N")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the dataset at the output.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 Public = Annotated[bool, Option("--public", help="Make a new repo public. Default: private.")]
 Dataset = Annotated[Path, Argument(help="A LeRobot v3.0 or v2.1 dataset: a folder, or owner/name on the Hub.")]

@@ -29,6 +29,7 @@ class Encoder:
 # With a keyframe every 2 frames, motion search buys little, while mbtree (which spends the bits
 # on the keyframe that both frames use) buys a lot. The rest trades sensor noise for colour.
 _X264 = "bframes=0:scenecut=0:weightp=0:subme=0:mbtree=1:rc-lookahead=2:deadzone-intra=17:chroma-qp-offset=-2"
+_X264 += ":cpu-independent=1"  # its AVX-512 mbtree reads memory that it never wrote, so that runs would differ
 # Each runs on one thread, so its bytes do not depend on the machine's cores.
 _X265 = "log-level=none:pools=none:frame-threads=1:bframes=0:open-gop=0:rc-lookahead=1:info=0"
 ENCODERS = {

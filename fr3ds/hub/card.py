@@ -70,8 +70,6 @@ def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str],
                 "| " + " | ".join(map(_plain, (*cells, ", ".join(feature.names or ()), "; ".join(units)))) + " |"
             )
     meaning = f"`{action}`: {ACTION_MEANINGS.get(action, 'see the data')}." if action else "There is none."
-    if noise := declaration.get("augmented"):
-        meaning += f" Synthetic teleoperation noise was added to it ({_plain(noise.get('noise'))})."
     checks = [f"- {severity}: `{check}`" for check, severity in findings.items()]
     return [
         f"A [LeRobot](https://github.com/huggingface/lerobot) {info.version} dataset{robot}: "

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fr3ds.csp.noise import TeleopNoise
 from fr3ds.episode import Episode, Signal, command_like
 from fr3ds.follower.parameters import Follower, FollowerChoice, assume_case_study
-from fr3ds.names import ACTION, COMMAND, GRIPPER_COMMAND, STATE, is_gripper
+from fr3ds.names import ACTION, AUGMENTED, COMMAND, GRIPPER_COMMAND, STATE, is_gripper
 from fr3ds.pipeline.plan import Recipe
 from fr3ds.signals.motion import next_state
 
@@ -19,6 +20,8 @@ def with_action(episode: Episode, recipe: Recipe, retimed: bool) -> Episode:
     existing = signals.get(ACTION)
     before = episode.declared.get("action", {}).get("convention")
     stale = (retimed and convention == "achieved") or recipe.follower is not None
+    if recipe.noise:
+        return _with_noise(episode, *recipe.noise)
     if convention == "none" or (before == convention and not stale):
         return replace(episode, signals=signals)
     if existing is not None and before == "command":
@@ -47,6 +50,18 @@ def with_action(episode: Episode, recipe: Recipe, retimed: bool) -> Episode:
     if before not in (None, convention):
         return episode.noting(f"the action was '{before}' in the source and is now '{convention}'")
     return episode
+
+
+def _with_noise(episode: Episode, noise: TeleopNoise, seed: int) -> Episode:
+    """Seeded by the episode's numbers, so that neither its place nor the worker matters."""
+    action, before = episode.signals[ACTION], episode.declared["action"]
+    random = np.random.default_rng([seed, *str(episode.provenance["fingerprint"]).encode()])
+    declaration = {"convention": AUGMENTED, "of": before, "noise": noise.level, "seed": seed, "scale": noise.scale}
+    signals = {**episode.signals, ACTION: replace(action, values=noise(action.values, random))}
+    episode = replace(episode, signals=signals, declared={**episode.declared, "action": declaration})
+    return (
+        episode.leaving_out("actions_ee", "it would no longer match the action") if "actions_ee" in signals else episode
+    )
 
 
 def _achieved(state: Signal, template: Signal) -> Signal:

@@ -48,12 +48,19 @@ class Existing:
             )
 
     @cached_property
+    def stored(self) -> list[str]:
+        """Each episode's fingerprint by its stored numbers."""
+        return [digest for path in self._dataset.data_paths() for digest in stored_fingerprints(path).values()]
+
+    @cached_property
     def origins(self) -> list[dict[str, Any]]:
         """Each episode's entry in meta/fr3ds.json."""
         if declared := declared_origins(self._dataset.declaration, self._info.raw["total_episodes"]):
             return declared
-        stored = (item for path in self._dataset.data_paths() for item in stored_fingerprints(path).items())
-        return [{"source": f"{self.root.name}: episode {number}", "fingerprint": digest} for number, digest in stored]
+        return [
+            {"source": f"{self.root.name}: episode {number}", "fingerprint": digest}
+            for number, digest in enumerate(self.stored)
+        ]
 
     @cached_property
     def convention(self) -> str:

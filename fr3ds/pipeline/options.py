@@ -1,9 +1,10 @@
 """The options of a conversion. `fr3ds.convert` documents each."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from fr3ds.csp.noise import TeleopNoise
 from fr3ds.dataset.layout import V2_VERSION, VERSION, FileSizes
 from fr3ds.episode import MAX_IMAGE_SIDE
 from fr3ds.errors import UsageError, require_choice, require_range
@@ -42,23 +43,24 @@ class EeOptions:
 
 @dataclass(frozen=True)
 class Options:
-    action: str
-    fps: float | None
-    task: str | None
-    episodes: Collection[int] | None
-    drop_episodes: Collection[int]
-    include_failed: bool | None
-    cameras: Collection[str] | None
-    video: bool
-    depth: bool
-    image_size: int | None
-    codec: str | None
-    ee: EeOptions
-    follower: FollowerChoice
-    reading: ReadOptions
-    version: str
-    sizes: FileSizes
-    skip_bad: bool
+    action: str = "auto"
+    fps: float | None = None
+    task: str | None = None
+    episodes: Collection[int] | None = None
+    drop_episodes: Collection[int] = ()
+    include_failed: bool | None = None
+    cameras: Collection[str] | None = None
+    video: bool = True
+    depth: bool = False
+    image_size: int | None = None
+    codec: str | None = None
+    ee: EeOptions = field(default_factory=EeOptions)
+    follower: FollowerChoice = field(default_factory=FollowerChoice)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    version: str = VERSION
+    sizes: FileSizes = field(default_factory=FileSizes)
+    skip_bad: bool = False
+    noise: tuple[TeleopNoise, int] | None = None  # with its seed, for the action that the source has
 
     def __post_init__(self) -> None:
         require_choice("--action", self.action, ACTIONS)

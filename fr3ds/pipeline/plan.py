@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import TypeVar
 
+from fr3ds.csp.noise import TeleopNoise
 from fr3ds.dataset.layout import V2_VERSION
 from fr3ds.dataset.video_encode import DEPTH_CODEC, DEPTH_PIX_FMT, ENCODERS, RGB_PIX_FMT
 from fr3ds.episode import DepthScale, ImageFormat
 from fr3ds.errors import DataError, UsageError
 from fr3ds.follower.parameters import FollowerChoice
-from fr3ds.names import camera_name
+from fr3ds.names import AUGMENTED, camera_name
 from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import EeOptions, Options
@@ -36,13 +37,14 @@ class Recipe:
     ee: EeOptions
     reading: ReadOptions
     version: str
+    noise: tuple[TeleopNoise, int] | None
     follower: FollowerChoice | None  # set when the command is to be recovered
 
 
 def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Found], Recipe]:
     kept = _select(found, options, ledger)
     kept = _agree(kept, lambda o: o.state_names, _describe_state, "Convert each robot's logs apart", ledger)
-    kept, action = _choose_action(kept, options.action, ledger)
+    kept, action = (kept, AUGMENTED) if options.noise else _choose_action(kept, options.action, ledger)
     kept, fps = _choose_rate(kept, options.fps, action, ledger)
     kept, keys = _choose_cameras(kept, options, ledger)
     videos = {}
@@ -52,7 +54,17 @@ def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Fou
     commanded = next(amount for amount in ("nothing", "gripper", "arm") if amount in amounts)
     square, follower = options.image_size is not None, options.follower if options.action == "recovered" else None
     return kept, Recipe(
-        fps, action, commanded, videos, square, options.task, options.ee, options.reading, options.version, follower
+        fps,
+        action,
+        commanded,
+        videos,
+        square,
+        options.task,
+        options.ee,
+        options.reading,
+        options.version,
+        options.noise,
+        follower,
     )
 
 
@@ -115,7 +127,7 @@ def _describe_state(names: tuple[str, ...]) -> str:
 
 
 def _natural_action(outline: Outline) -> str:
-    if outline.commanded == "arm" and outline.convention != "other":
+    if outline.commanded == "arm" and outline.convention not in ("other", AUGMENTED):
         return "command"
     return outline.convention or "achieved"
 

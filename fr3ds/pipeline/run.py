@@ -60,12 +60,12 @@ class Conversion:
 class Execution:
     """How a conversion runs. None of it changes the dataset."""
 
-    workers: int | None
-    engine: str
-    overwrite: bool
-    append: Callable[[Path], None] | None  # if set, it raises unless the dataset is sound enough to add to
-    dry_run: bool
-    progress: bool
+    workers: int | None = None
+    engine: str = "local"
+    overwrite: bool = False
+    append: Callable[[Path], None] | None = None  # if set, it raises unless the dataset is sound enough to add to
+    dry_run: bool = False
+    progress: bool = False
 
 
 def run(
@@ -136,7 +136,7 @@ def run(
 
 def _list_known(existing: Existing, folder: Path) -> Path:
     """A file of the dataset's fingerprints for the workers to read, named by its content."""
-    text = "\n".join(origin["fingerprint"] for origin in existing.origins)
+    text = "\n".join([*(origin["fingerprint"] for origin in existing.origins), *existing.stored])
     path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.known"
     path.write_text(text)
     return path

@@ -15,7 +15,7 @@ from fr3ds.dataset.layout import MAX_VIDEO_S, V2_VERSION
 from fr3ds.dataset.video_join import Clip
 from fr3ds.episode import Array, Episode, Signal, Window, one_task
 from fr3ds.errors import DataError, reading
-from fr3ds.names import ACTION, ACTION_EE
+from fr3ds.names import ACTION, ACTION_EE, AUGMENTED
 from fr3ds.pipeline.action import with_action
 from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.frames import copyable_clip, encode_clip, sampled_histogram, with_calibration
@@ -73,13 +73,15 @@ def _prepare(episode: Episode, job: Job) -> list[Episode]:
         (episode,) = resample(episode, np.arange(len(episode)) / episode.fps, recipe.fps)
     episode = with_action(episode, recipe, retimed)
     ours = episode.declared.get("action_ee", {}) if ACTION_EE in episode.signals else {}
-    relabelled = episode.declared.get("action") != had_action and ours.get("target") != "command"
+    relabelled = episode.declared.get("action") != had_action and (recipe.noise or ours.get("target") != "command")
     if recipe.ee.requested or (ACTION in episode.signals and not had_action) or (ours and (retimed or relabelled)):
         from fr3ds.pipeline.ee_action import with_ee_action  # pinocchio and SciPy are slow to import
 
-        episode = with_ee_action(episode, recipe.ee, from_command=recipe.commanded == "arm")
-    elif retimed and ACTION_EE in episode.signals:
-        episode = episode.leaving_out(ACTION_EE, "it does not hold at another rate; --ee-scale derives it again")
+        episode = with_ee_action(
+            episode, recipe.ee, from_command=recipe.commanded == "arm" and recipe.action != AUGMENTED
+        )
+    elif (retimed or recipe.noise) and ACTION_EE in episode.signals:
+        episode = episode.leaving_out(ACTION_EE, "it would no longer match the action; --ee-scale derives it again")
     pieces = math.ceil(len(episode) / math.floor(MAX_VIDEO_S * recipe.fps)) if recipe.videos else 1
     if pieces > 1:
         episode = episode.noting(f"split, since lerobot cannot place video frames in an episode over {MAX_VIDEO_S} s")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fr3ds.episode import Array
-from fr3ds.names import is_gripper
+from fr3ds.names import AUGMENTED, is_gripper
 from fr3ds.signals.lag import lowest_point
 from fr3ds.signals.motion import Columns, Motion
 
@@ -82,8 +82,8 @@ def study_action(motion: Motion, action: Columns) -> ActionStudy:
 
 
 def agrees(declared: object, measured: str) -> bool:
-    """A recovered command measures as a command."""
-    return declared == measured or (declared, measured) == ("recovered", "command")
+    """A recovered command measures as a command, and an action with noise on it as anything."""
+    return declared in (measured, AUGMENTED) or (declared, measured) == ("recovered", "command")
 
 
 def most_common(conventions: list[str]) -> str:

@@ -19,13 +19,8 @@ if TYPE_CHECKING:
 MAX_POINTS = 2000
 FORMATS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = {
-    "leader": "#999999",
-    "recorded": "#000000",
-    "command": "#0072B2",
-    "recovered": "#009E73",
-    "achieved": "#D55E00",
-}
+GREY, BLACK, BLUE, GREEN, ORANGE = "#999999", "#000000", "#0072B2", "#009E73", "#D55E00"
+COLOURS = {"leader": GREY, "recorded": BLACK, "command": BLUE, "recovered": GREEN, "achieved": ORANGE}
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
     "font.size": 9,
@@ -78,3 +73,10 @@ def thinned(values: Array, fps: float) -> tuple[Array, Array]:
         extremes = np.sort([stretches.argmin(axis=1), stretches.argmax(axis=1)], axis=0)
         ticks = (extremes + ticks[::stretch]).T.ravel().clip(max=len(values) - 1)
     return ticks / fps, values[ticks]
+
+
+def busiest(activity: Array, span: int) -> Array:
+    """The ticks of the first `span` with the most activity."""
+    span = max(1, min(span, len(activity)))
+    totals = np.cumsum(np.concatenate([[0], activity]))
+    return np.argmax(totals[span:] - totals[:-span]) + np.arange(span + 1)

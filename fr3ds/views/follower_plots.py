@@ -10,7 +10,7 @@ from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.executor import PROGRESS, TIME
 from fr3ds.follower.filter import respond
 from fr3ds.follower.parameters import Follower
-from fr3ds.views.figure import COLOURS, panels
+from fr3ds.views.figure import COLOURS, busiest, panels
 
 SHOWN_S = 6.0
 SHOWN_CHUNKS = 6
@@ -27,7 +27,7 @@ def plot_fit(path: Path, shown: Demonstrations, follower: Follower) -> None:
     }
     with panels(path, len(shown.joints), 2, (5, 2)) as axes:
         for joint, ax in enumerate(axes):
-            ticks = _busiest(np.abs(np.diff(episode.state[:, joint])), round(SHOWN_S * shown.fps))
+            ticks = busiest(np.abs(np.diff(episode.state[:, joint])), round(SHOWN_S * shown.fps))
             for (label, colour, line), values in curves.items():
                 ax.plot(ticks / shown.fps, values[ticks, joint], line, color=COLOURS[colour], label=label)
             ax.set(title=shown.joints[joint], xlabel=f"time in episode {episode.episode} (s)")
@@ -39,7 +39,7 @@ def plot_replays(path: Path, shown: Demonstrations, motions: Mapping[str, Sequen
     travel = np.array([np.abs(np.diff(state, axis=0)).sum(axis=0) for state in motions["recorded"]])
     episode, joint = divmod(int(travel.argmax()), travel.shape[1])
     recorded = motions["recorded"][episode][:, joint]
-    ticks = _busiest(np.abs(np.diff(recorded)), round(SHOWN_S * shown.fps))
+    ticks = busiest(np.abs(np.diff(recorded)), round(SHOWN_S * shown.fps))
     with panels(path, 2, 1, (8, 2.6)) as (position, error):
         for name, episodes in motions.items():
             values, kind = episodes[episode][ticks, joint], name.split()[0]
@@ -55,7 +55,7 @@ def plot_replays(path: Path, shown: Demonstrations, motions: Mapping[str, Sequen
 def plot_progress(path: Path, traces: Mapping[tuple[str, int], Mapping[str, Array]], moving: Array, fps: float) -> None:
     """Commanded progress against wall-clock time. `moving` is (T - 1,) bool, to find a stretch without a pause."""
     span = min(SHOWN_CHUNKS * max(horizon for _, horizon in traces), len(moving))
-    start = _busiest(moving, span)[0]
+    start = busiest(moving, span)[0]
     with panels(path, len(traces), 3, (3.6 if len(traces) > 1 else 6.5, 3.4)) as axes:
         for ax, ((executor, horizon), by_action) in zip(axes, traces.items(), strict=True):
             for action, trace in by_action.items():
@@ -66,10 +66,3 @@ def plot_progress(path: Path, traces: Mapping[tuple[str, int], Mapping[str, Arra
             ax.set(title=f"horizon {horizon}, {executor}", xlabel="wall-clock time (s)")
         axes[0].set_ylabel("place of the action in the demonstration (s)")
         axes[0].legend()
-
-
-def _busiest(activity: Array, span: int) -> Array:
-    """The ticks of the first `span` with the most activity."""
-    span = max(1, min(span, len(activity)))
-    totals = np.cumsum(np.concatenate([[0], activity]))
-    return np.argmax(totals[span:] - totals[:-span]) + np.arange(span + 1)

@@ -1,0 +1,96 @@
+"""CSP's feed: the action chunk that starts at each frame. It needs no torch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fr3ds.dataset.motion import load_motion
+from fr3ds.episode import Array
+from fr3ds.errors import DataError, require_range
+from fr3ds.hub.fetch import open_dataset
+from fr3ds.names import is_gripper
+from fr3ds.signals.convention import ActionStudy, study_action
+from fr3ds.signals.motion import Columns, Motion
+
+MAX_CHUNK = 1024
+BATCH_VALUES = 2**20
+
+
+class ChunkBatch(NamedTuple):
+    actions: Array  # (B, K, columns) float32; past an episode's end, its last action holds
+    is_pad: Array  # (B, K) bool
+
+
+@dataclass(frozen=True)
+class Chunks:
+    name: str
+    motion: Motion
+    action: Columns
+    study: ActionStudy
+    steps: int
+    relative: bool  # the arm's columns are less the state at the chunk's first frame, and any constant offset
+
+    @property
+    def arm(self) -> list[int]:
+        """The action's columns that are not a gripper."""
+        grippers = {pair.action for pair in self.study.pairs if pair.gripper}
+        return [
+            c for c in range(self.action.values.shape[1]) if c not in grippers and not is_gripper(self.action.name(c))
+        ]
+
+    @property
+    def holds_positions(self) -> bool:
+        return self.study.convention != "other" and bool(self.study.arm)
+
+    def __len__(self) -> int:
+        return len(self.action.values)
+
+    def __getitem__(self, frames: Array) -> ChunkBatch:
+        """The chunks that start at these (B,) frames, counted through the whole dataset."""
+        frames = np.atleast_1d(frames)
+        last = self.motion.bounds[np.searchsorted(self.motion.bounds, frames, "right"), None] - 1
+        rows = frames[:, None] + np.arange(self.steps)
+        actions = self.action.values.take(np.minimum(rows, last), axis=0)
+        if self.relative:
+            origins = np.zeros((len(frames), actions.shape[2]), np.float32)
+            for pair in self.study.arm:
+                origins[:, pair.action] = self.motion.state.values[frames, pair.state] + pair.offset
+            actions -= origins[:, None]
+        return ChunkBatch(actions, rows > last)
+
+    def whole_starts(self, most: int | None = None) -> Array:
+        """The frames whose chunk needs no padding; at most so many, evenly spread."""
+        starts = np.flatnonzero(self.motion.rows_with_future(self.steps - 1))
+        return starts[:: -(-len(starts) // most) or 1] if most else starts
+
+    def batches(self, frames: Array | None = None) -> Iterator[ChunkBatch]:
+        """Of these frames or all, in order and in bounded memory."""
+        frames = np.arange(len(self)) if frames is None else frames
+        size = max(1, BATCH_VALUES // (self.steps * self.action.values.shape[1]))
+        return (self[frames[first : first + size]] for first in range(0, len(frames), size))
+
+    def of(self, action: Columns) -> "Chunks":
+        """The same frames with another action."""
+        return replace(self, action=action, study=study_action(self.motion, action))
+
+
+def load_chunks(dataset: str | Path, chunk: int = 32, *, relative: bool = False) -> Chunks:
+    """Chunks of `chunk` actions that never cross episodes."""
+    require_range("--chunk", chunk, 2, MAX_CHUNK)
+    opened = open_dataset(dataset, video=False)
+    motion, problems = load_motion(opened)
+    for episode, problem in problems.items():
+        raise DataError(
+            f"Episode {episode} of {opened.name}: {problem}. `fr3ds validate` lists its defects and their fixes."
+        )
+    if motion is None or motion.action is None:
+        raise DataError(
+            f"{opened.name} has no state and action. `fr3ds convert --action achieved` gives it the next state."
+        )
+    chunks = Chunks(opened.name, motion, motion.action, study_action(motion, motion.action), chunk, relative)
+    if not chunks.arm or (relative and not chunks.holds_positions):
+        raise DataError(f"The action of {opened.name} does not hold {'positions of ' * relative}an arm's joints.")
+    return chunks

@@ -1,0 +1,134 @@
+"""The published recipe: Adam, a one-cycle rate and clipped gradients. It resumes exactly."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from fr3ds.errors import UsageError, reading
+from fr3ds.fdn.feed import Batches
+from fr3ds.fdn.network import Network, Predictor, gaussian_baseline
+from fr3ds.fdn.run import CHECKPOINT, ONNX, WEIGHTS, Record
+
+CHECKPOINT_EVERY_S = 30.0
+MAX_GRADIENT_NORM = 1.0
+
+
+def choose_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise UsageError(f"--device {name} cannot be used here. Choose auto, cpu, or a GPU such as cuda.") from error
+    return device
+
+
+def build_models(record: Record) -> Any:
+    """By name: FDN, and the Gaussian baseline if the run has one."""
+    torch.manual_seed(record.recipe["seed"])
+    configs = {"fdn": record.config} | (
+        {"gaussian": gaussian_baseline(record.config)} if record.recipe["baseline"] else {}
+    )
+    return nn.ModuleDict({name: Network(config, record.fps) for name, config in configs.items()})
+
+
+def load_models(folder: Path, record: Record) -> Any:
+    models = build_models(record)
+    with reading(str(folder / WEIGHTS)):
+        models.load_state_dict(load_file(folder / WEIGHTS))
+    return models.eval()
+
+
+def transfer(network: Network, pretrained: Network, probe: bool) -> None:
+    """A linear probe trains the mixer, the heads, and the encoders of inputs that pretraining lacked."""
+    try:
+        network.load_state_dict(pretrained.state_dict())
+    except RuntimeError as error:
+        raise UsageError("--set cannot change the shape of a pretrained network. Leave that setting out.") from error
+    learnt = [e for name, e in network.encoders.items() if name in (*pretrained.config.inputs, "shared")]
+    for module in [*learnt, network.enhancement, network.start] if probe else ():
+        module.requires_grad_(False)
+
+
+def fit(
+    models: Any, batches: Batches, record: Record, folder: Path, device: torch.device, advance: Callable[[int], None]
+) -> tuple[int, dict[str, list[float]]]:
+    """Returns the step that it resumed from, and each model's loss at every step."""
+    steps, rate = record.recipe["steps"], record.recipe["learning_rate"]
+    parameters = list(models.to(device).train().parameters())
+    optimiser = torch.optim.Adam(parameters, rate, fused=device.type != "mps")
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(steps, 10), cycle_momentum=False)
+    losses: list[list[float]] = []
+    if (folder / CHECKPOINT).exists():
+        losses = _restore(folder / CHECKPOINT, models, optimiser)
+    first, saved = len(losses), time.monotonic()
+    for step in range(steps):
+        if step >= first:
+            torch.manual_seed(record.recipe["seed"] * 2**32 + step)
+            inputs, mask, _, trend, residual = (torch.from_numpy(array).to(device) for array in batches[step])
+            optimiser.zero_grad()
+            losses.append([])
+            for network in models.values():
+                loss = network.loss(network(inputs, mask), trend, residual)
+                loss.backward()
+                nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
+                losses[-1].append(loss.item())
+            if not torch.tensor(losses[-1]).isfinite().all():
+                raise UsageError(
+                    f"The loss stopped being finite at step {step + 1}. Train anew with a lower --learning-rate."
+                )
+            optimiser.step()
+            if time.monotonic() - saved > CHECKPOINT_EVERY_S:
+                _checkpoint(folder / CHECKPOINT, models, optimiser, losses)
+                saved = time.monotonic()
+        with warnings.catch_warnings(action="ignore"):  # that it steps without the optimiser, while catching up
+            schedule.step()
+        advance(1)
+    _checkpoint(folder / CHECKPOINT, models, optimiser, losses)
+    _export(Predictor(models["fdn"].cpu()).eval(), record, folder / ONNX)
+    _save(folder / WEIGHTS, models.state_dict())
+    (folder / CHECKPOINT).unlink()
+    return first, {name: [row[number] for row in losses] for number, name in enumerate(models)}
+
+
+def _save(path: Path, tensors: dict[str, Tensor]) -> None:
+    path.with_suffix(".tmp").write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+    path.with_suffix(".tmp").replace(path)
+
+
+def _checkpoint(path: Path, models: nn.Module, optimiser: torch.optim.Optimizer, losses: list[list[float]]) -> None:
+    moments = {
+        f"adam/{n}/{name}": v for n, state in optimiser.state_dict()["state"].items() for name, v in state.items()
+    }
+    _save(path, {**models.state_dict(), **moments, "losses": torch.tensor(losses)})
+
+
+def _restore(path: Path, models: nn.Module, optimiser: torch.optim.Optimizer) -> list[list[float]]:
+    with reading(str(path)):
+        tensors, state = load_file(path), dict[int, dict[str, Tensor]]()
+        for key in [key for key in tensors if key.startswith("adam/")]:
+            _, number, name = key.split("/")
+            state.setdefault(int(number), {})[name] = tensors.pop(key)
+        losses: list[list[float]] = tensors.pop("losses").tolist()
+        models.load_state_dict(tensors)
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return losses
+
+
+def _export(predictor: Predictor, record: Record, path: Path) -> None:
+    channels = 5 * record.config.joints
+    example = (torch.zeros(1, record.config.steps(record.fps)[0], channels), torch.ones(1, channels, dtype=torch.bool))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        names = {"input_names": ["inputs", "mask"], "output_names": ["wrench_mean", "wrench_std"]}
+        program = torch.onnx.export(predictor, example, dynamo=True, verbose=False, opset_version=20, **names)  # type: ignore[arg-type]
+    assert program is not None
+    for node in program.model.graph:  # stack traces, with this machine's paths
+        node.metadata_props.clear()
+    program.save(path, external_data=False)
