@@ -127,7 +127,7 @@ def _export(predictor: Predictor, record: Record, path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         names = {"input_names": ["inputs", "mask"], "output_names": ["wrench_mean", "wrench_std"]}
-        program = torch.onnx.export(predictor, example, dynamo=True, verbose=False, opset_version=20, **names)  # type: ignore[arg-type]
+        program = torch.onnx.export(predictor, example, dynamo=True, verbose=False, opset_version=20, **names)
     assert program is not None
     for node in program.model.graph:  # stack traces, with this machine's paths
         node.metadata_props.clear()
