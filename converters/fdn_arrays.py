@@ -103,7 +103,7 @@ def _seconds(files: dict[str, Path]) -> Array | None:
     """(N,), if there is a clock and it makes sense."""
     times = np.array(_array(files["timestamp"])[:, 0], np.float64) if "timestamp" in files else np.empty(0)
     unit = time_unit(times) if len(times) > 1 and (np.diff(times) > 0).all() else None
-    return times * TIME_UNITS[unit] if unit else None
+    return times * TIME_UNITS[unit] if unit in TIME_UNITS else None
 
 
 def _signal(signal: str, values: Array) -> dict[str, Signal]:

@@ -117,6 +117,11 @@ def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list
     carried = [key for key, f in info.features.items() if _is_carried(f) and key not in layout.INDEX_COLUMNS]
     arrays = episode_arrays(info, entry, [*carried, "timestamp", "task_index"])
     times = arrays["timestamp"].astype(np.float64)
+    steps = np.diff(times[:, 0])
+    if len(steps) > 2 and 0 <= np.ptp(steps) < 0.01 * steps[0] and abs(steps[0] * info.fps - 1) > 0.1:
+        raise DataError(
+            f"fps is {info.fps:g} in {layout.INFO}, but the timestamps tick at {1 / steps.mean():.4g} Hz; correct fps"
+        )
     signals = {shared.roles.get(key, key): _signal(shared, info.features[key], arrays[key]) for key in carried}
     episode = Episode(
         fps=info.fps,

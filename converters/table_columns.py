@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from fr3ds import names
-from fr3ds.episode import Array
+from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError
 from fr3ds.rig import TIME, Mapped
 from fr3ds.wording import some
@@ -28,8 +28,10 @@ class Column:
 class Table:
     path: Path
     columns: list[Column]
-    cut_short: bool = False  # its last row was incomplete, and is dropped
-    others: tuple[str, ...] = ()  # what it holds besides columns of numbers
+    left_out: tuple[LeftOut, ...] = ()
+
+    def position(self, column: Column) -> int:
+        return next(number for number, own in enumerate(self.columns) if own.read is column.read)
 
 
 _FILLER = {
@@ -79,14 +81,23 @@ def features_of(table: Table, mapping: Mapping[str, Mapped]) -> dict[str, list[C
         for feature, mapped in mapping.items()
         if mapped.columns and mapped.is_in(table.path) and (columns := _matching(table, mapped))
     }
-    taken = {column.name for columns in features.values() for column in columns}
-    usual = _by_name([column for column in table.columns if column.name not in taken])
+    taken = {column.read for columns in features.values() for column in columns}
+    usual = _by_name([column for column in table.columns if column.read not in taken])
     for feature, placed in usual.items():
         mapped = mapping.get(feature, Mapped(""))
         if not mapped.columns and mapped.is_in(table.path):
+            if feature == TIME:  # a later one may be another stream's own
+                placed = [pair for pair in placed if table.position(pair[1]) <= table.position(placed[0][1]) + 1]
             _require_distinct(table, feature, placed)
             features[feature] = [replace(column, unit=mapped.unit or column.unit) for _, column in placed]
     return features
+
+
+def own_clock(table: Table, features: Mapping[str, list[Column]], feature: str) -> Column | None:
+    """Where logs lie side by side in one sheet: the nearest time column on the left that follows another feature."""
+    firsts = {name: min(map(table.position, columns)) for name, columns in features.items() if name != TIME}
+    between = table.columns[min(firsts.values()) : firsts[feature]]
+    return next((c for c in between[::-1] if re.search(r"time|stamp|^t([\W_]|$)", c.name, re.IGNORECASE)), None)
 
 
 def mapping_help(table: Table) -> str:
@@ -95,10 +106,13 @@ def mapping_help(table: Table) -> str:
     others = groups[1:] or groups
     if all(column.array for column in table.columns):
         time = next((c.array for c in table.columns if c.name == c.array), "none")
-        start = f"--map time={time} --map state={next((g for g in groups if g != time), 'NAME')}"
+        start = f"--map time={time} --map state={min((g for g in groups if g != time), key=len, default='NAME')}"
     else:
         start = f"--map 'time={groups[0]}' --map 'state={','.join(others[:6])}'"
-    return f"{table.path.name} has the columns {some(groups, 40)}. Say which is which, as in {start} --map 'wrench=...'"
+    return (
+        f"{table.path.name} has the columns {some(groups, 40)}. "
+        f"Say which is which, as in {start} --map 'wrench=...'; a|b covers files that differ"
+    )
 
 
 def _matching(table: Table, mapped: Mapped) -> list[Column]:

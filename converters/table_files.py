@@ -12,7 +12,7 @@ from fr3ds.converters.table_columns import Column, Table
 from fr3ds.converters.units import split_unit
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
-from fr3ds.episode import Array
+from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError, reading
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".mat", ".npz")
@@ -64,7 +64,9 @@ def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Table:
         for number, values in enumerate(matrix.T, start=1):
             label = name if matrix.shape[1] == 1 else f"{name}_{number}"
             columns.append(Column(label, unit, partial(np.asarray, values, np.float64), name))
-    return Table(path, columns, others=tuple(name for name in arrays if name not in matrices))
+    return Table(
+        path, columns, tuple(LeftOut(name, "not a column of numbers") for name in arrays if name not in matrices)
+    )
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, Array]]:

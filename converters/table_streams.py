@@ -1,6 +1,7 @@
 """Turn a table's columns into streams: seconds, SI units, the robot's axes, a tared sensor."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fr3ds.converters.units import to_si
 from fr3ds.episode import Array, Signal, check_length
 from fr3ds.errors import DataError
 from fr3ds.rig import KEYS, TIME, Mapped, Seconds
-from fr3ds.signals.clock import TIME_UNITS, time_order, time_unit
+from fr3ds.signals.clock import time_order, time_unit
 from fr3ds.signals.resample import Stream
 
 MAX_JOINT_RAD = 4 * np.pi
@@ -46,7 +47,10 @@ def read_clock(table: Table, features: dict[str, list[Column]], fps: float | Non
             f"the unit of {column.name} in {table.path.name} is not clear from its values. "
             f"State it, as in --map 'time={column.name}[ms]', or pass --map time=none and the rate as --fps"
         )
-    return Clock(times * TIME_UNITS[unit], None if unit == "s" else f"{column.name} is taken to be in {unit}")
+    return Clock(
+        times * _factor(replace(column, unit=unit), ("s",))[1],
+        None if unit == "s" else f"{column.name} is taken to be in {unit}",
+    )
 
 
 def read_stream(
@@ -100,7 +104,7 @@ def _factor(column: Column, dimensions: tuple[str, ...]) -> tuple[str, float]:
     if column.unit and (known is None or known[0] not in dimensions):
         raise DataError(
             f"{column.name} is in {column.unit!r}, which fr3ds cannot turn into {dimensions[0]}. "
-            f"Convert the column, or state its unit as in --map 'FEATURE={column.name}[{dimensions[0]}]'"
+            "Convert the column, and put its new unit in the header"
         )
     return known or (dimensions[0], 1.0)
 
@@ -115,12 +119,19 @@ def _signal(feature: str, columns: list[Column], values: Array, mapped: Mapped, 
         if width not in (3, 6) and not all(column.role for column in columns):
             raise DataError(f"the wrench has {width} columns. Map fx, fy, fz, mx, my and mz, in this order")
         labels = tuple(column.role or role for column, role in zip(columns, names.WRENCH_COLUMNS, strict=False))
+        lacking = ", ".join(role for role in names.WRENCH_COLUMNS if role not in labels)
+        if width in (4, 5):
+            raise DataError(f"found no column for {lacking} of the wrench. Name all six with --map wrench=COLUMNS")
+        notes += [f"the wrench has no {lacking}"] * bool(lacking)
         dimensions = [("N",) if label[0] == "f" else ("N m",) for label in labels]
     elif feature == "pose":
         return _pose(columns, values)
     elif feature in _QUANTITIES and not mapped.names:
         labels = names.joint_names(width, _QUANTITIES[feature])
+    columns = _with_shared_units(columns, dimensions)
     units, factors = zip(*map(_factor, columns, dimensions), strict=True)
+    if converted := dict.fromkeys(str(c.unit) for c, factor in zip(columns, factors, strict=True) if factor != 1):
+        notes.append(f"the {feature} is converted from {' and '.join(converted)}")
     values = values * factors
     if feature in ("state", "command"):
         beyond = np.count_nonzero(np.abs(values).max(axis=0) > MAX_JOINT_RAD)  # one joint may turn without end
@@ -135,6 +146,14 @@ def _signal(feature: str, columns: list[Column], values: Array, mapped: Mapped, 
     if mapped.axes:
         values = _turned(feature, values, mapped.axes)
     return Signal(values, labels, units if any(units) else None, "held" if "command" in feature else "smooth")
+
+
+def _with_shared_units(columns: list[Column], dimensions: list[tuple[str, ...]]) -> list[Column]:
+    """A unit over merged cells, or written once, holds for the columns of its kind that follow it."""
+    shared = columns[:1]
+    for column, (before, kind) in zip(columns[1:], pairwise(dimensions), strict=True):
+        shared.append(replace(column, unit=column.unit or (shared[-1].unit if before == kind else None)))
+    return shared
 
 
 def _turned(feature: str, values: Array, axes: tuple[str, ...]) -> Array:
@@ -154,5 +173,11 @@ def _pose(columns: list[Column], values: Array) -> Signal:
         values, columns = to_pose(matrices), columns[12:]
     if values.shape[1] != 7 or np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1).max() > 0.05:
         raise DataError("the pose must be x, y, z and a unit quaternion qx, qy, qz, qw; --map pose=none leaves it out")
-    values = values * [*(_factor(column, ("m",))[1] for column in columns[:3]), 1, 1, 1, 1]
+    values = values * [
+        *(_factor(column, ("m",))[1] for column in _with_shared_units(columns[:3], [("m",)] * 3)),
+        1,
+        1,
+        1,
+        1,
+    ]
     return Signal(values, names.POSE_COLUMNS, names.POSE_UNITS, "pose", "base")

@@ -3,9 +3,9 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,29 +16,33 @@ from pyarrow import csv as arrow_csv
 
 from fr3ds.converters.table_columns import Column, Table
 from fr3ds.converters.units import split_unit, to_si
-from fr3ds.episode import Array
+from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError
 
 SAMPLED_LINES = 300
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp949"]
 SEPARATORS = "\t;|, "
-MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
+MISSING = pa.array(
+    ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "#div/0!", "#value!", "#ref!", "#num!", "#name?"]
+)
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_FOOTER = re.compile(r'[,;\t]+|"?(?!nan|inf)[^\W\d]{3}.*', re.IGNORECASE)
 _CLOCK = r"(?P<h>\d{1,2}):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)\s*(?P<half>[ap]m)?"
 
 
 @dataclass(frozen=True)
 class _Layout:
     separator: str
-    headers: list[str]
+    headers: list[tuple[str, str | None]]
     skipped_lines: int  # above the first row of numbers
     decimal: str | None  # None if the numbers do not tell
+    starts_with_number: bool
 
 
 def looks_like_table(path: Path) -> bool:
     """For suffixes such as .txt, which prose has too."""
     with path.open("rb") as file:
-        return _find_layout(_decode(b"".join(islice(iter(partial(file.readline, 2**16), b""), 40)))) is not None
+        return _find_layout(_decode(file.read(2**16))) is not None
 
 
 def read_text_table(path: Path) -> Table:
@@ -49,6 +53,10 @@ def read_text_table(path: Path) -> Table:
     body = text.split("\n", layout.skipped_lines)[-1].rstrip(" \n\x00\x1a")
     if layout.separator == " ":
         body = re.sub(r"(?m)^ +| +$| +(?= )", "", body)
+    left_out = []
+    while layout.starts_with_number and _FOOTER.fullmatch(last := body[body.rfind("\n") + 1 :]):
+        left_out += [LeftOut(f"the row {last[:20]!r}", "a summary below the samples")] * any(map(str.isalpha, last))
+        body = body[: -len(last)].rstrip("\n")
     cut_short = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
@@ -73,11 +81,12 @@ def read_text_table(path: Path) -> Table:
         raise DataError(
             f"line {line} of {path.name} has {row.actual_columns} cells where the others have {row.expected_columns}"
         ) from error
+    left_out += [LeftOut("the last row", "it is cut short, as when a recording is interrupted")] * bool(cut_short)
     columns = [
-        Column(*split_unit(header or str(n + 1)), partial(_numbers, cells[n], layout.decimal, f"{header or n + 1}"))
-        for n, header in enumerate(layout.headers)
+        Column(name, unit, partial(_numbers, cells[number], layout.decimal, name))
+        for number, (name, unit) in enumerate(layout.headers)
     ]
-    return Table(path, columns, cut_short=bool(cut_short))
+    return Table(path, columns, tuple(left_out))
 
 
 def _decode(content: bytes) -> str:
@@ -85,15 +94,12 @@ def _decode(content: bytes) -> str:
 
 
 def _find_layout(text: str) -> _Layout | None:
-    lines = text[: 2**20].split("\n", SAMPLED_LINES)[:SAMPLED_LINES]
+    lines = [line.strip(" ") + "\n" for line in text[: 2**20].split("\n", SAMPLED_LINES)[:SAMPLED_LINES]]
     for separator in SEPARATORS:
-        rows = [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-            ]
-            for line in lines
-        ]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows, last_lines = zip(
+            *(([" ".join(cell.split()) for cell in row], reader.line_num) for row in reader), strict=True
+        )
         numeric = [n for n, row in enumerate(rows) if sum(map(_is_number, row)) >= max(2, sum(map(bool, row)) / 2)]
         if not numeric:
             continue
@@ -102,7 +108,8 @@ def _find_layout(text: str) -> _Layout | None:
         while first and len(rows[first - 1]) == width and _is_number(rows[first - 1][0]):  # rows with few cells filled
             first -= 1
         cells = [cell for n in numeric if n >= first for cell in rows[n] if _is_number(cell)]
-        return _Layout(separator, _headers(rows[:first], width), first, _decimal_mark(cells))
+        headers, skipped = _headers(rows[:first], width), last_lines[first - 1] if first else 0
+        return _Layout(separator, headers, skipped, _decimal_mark(cells), _is_number(rows[first][0]))
     return None
 
 
@@ -110,18 +117,28 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None or re.search(_CLOCK, cell) is not None
 
 
-def _headers(above: list[list[str]], width: int) -> list[str]:
-    """The last full row above the numbers; if that holds only units, the one before it too."""
-    rows = [(row + [""] * width)[:width] for row in above if sum(map(bool, row)) >= max(2, width / 4)]
-    if not rows:
-        return [""] * width
-    units = [cell.strip("[]()- ") for cell in rows[-1]]
-    if len(rows) > 1 and sum(to_si(unit) is not None for unit in units) > sum(map(bool, units)) / 2:
-        rows[-1] = [
-            f"{name} [{unit}]" if unit and not split_unit(name)[1] else name
-            for name, unit in zip(rows[-2], units, strict=True)
-        ]
-    return [name.lstrip("#% ") for name in rows[-1]]
+def _headers(above: Sequence[list[str]], width: int) -> list[tuple[str, str | None]]:
+    """Names and units. The names are the last full row; a row next to it may hold units, alone or after a group's title."""
+
+    def unit_in(cell: str) -> str | None:
+        return next((unit for unit in (cell.strip("[]() "), split_unit(cell)[1]) if unit and to_si(unit)), None)
+
+    def holds_names(row: list[str]) -> bool:
+        filled = [cell for cell in row if cell.strip("-")]
+        return (
+            len(filled) >= max(2, width / 2) and sum(bool(to_si(c.strip("[]() "))) for c in filled) <= len(filled) / 2
+        )
+
+    rows = [(row + [""] * width)[:width] for row in above if any(row)]
+    place = max((n for n, row in enumerate(rows) if holds_names(row)), default=None)
+    if place is None:
+        return [(str(number + 1), None) for number in range(width)]
+    beside = [row for row in (*rows[place + 1 :], *rows[:place][-1:]) if any(map(unit_in, row[1:]))]
+    headers = [split_unit(cell.lstrip("#% ") or str(number + 1)) for number, cell in enumerate(rows[place])]
+    return [
+        (name, unit or next(filter(None, (unit_in(row[number]) for row in beside)), None))
+        for number, (name, unit) in enumerate(headers)
+    ]
 
 
 def _decimal_mark(cells: list[str]) -> str | None:
@@ -182,4 +199,4 @@ def text_to_seconds(cells: pa.ChunkedArray, name: str) -> Array:
 def _require(cells: pa.ChunkedArray, pattern: str, name: str, cause: str) -> None:
     row = pc.index(pc.match_substring_regex(cells, pattern), False).as_py()
     if row >= 0:
-        raise DataError(f"column {name} has {cells[row].as_py()[:40]!r} in row {row + 1} of its values, {cause}")
+        raise DataError(f"column {name} has {cells[row].as_py()[:40]!r} in row {row + 1} below the header, {cause}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fr3ds import names
-from fr3ds.converters.table_columns import Table, features_of, mapping_help
+from fr3ds.converters.table_columns import Table, features_of, mapping_help, own_clock
 from fr3ds.converters.table_files import SUFFIXES, is_table, read_table
 from fr3ds.converters.table_streams import read_clock, read_stream, tared
 from fr3ds.episode import Episode, LeftOut, Signal, command_like, one_task
@@ -109,29 +109,31 @@ def _read(path: Path, rig: Rig, fps: float | None) -> _Recording:
             continue
         tables.append(table := read_table(file))
         features = features_of(table, rig.features)
-        used = {column.name for columns in features.values() for column in columns}
-        if unused := list(dict.fromkeys([*(c.name for c in table.columns if c.name not in used), *table.others])):
+        clocks = {feature: own_clock(table, features, feature) for feature in features if feature != TIME}
+        used = {column.read for columns in (*features.values(), filter(None, clocks.values())) for column in columns}
+        if unused := [column.name for column in table.columns if column.read not in used]:
             left_out.append(LeftOut(f"columns {some(unused, 8)}", "not a known stream; --map NAME=COLUMNS keeps them"))
-        left_out += [LeftOut("the last row", "it is cut short, as when a recording is interrupted")] * table.cut_short
-        if features.keys() - {TIME}:
+        left_out += table.left_out
+        if clocks:
             _require_mapped(rig, [TIME], features, table)
-            clock = read_clock(table, features, fps or rig.fps)
-            notes += [clock.note] if clock.note else []
-            for feature in (feature for feature in features if feature != TIME):
-                if feature in streams:
-                    raise DataError(
-                        f"{file.name} holds the {feature}, but so does another file: {streams[feature].name}"
-                    )
-                mapped = rig.features.get(feature, Mapped(""))
-                streams[feature], remarks = read_stream(table, clock, feature, features[feature], mapped)
-                notes += remarks
+            main_clock = read_clock(table, features, fps or rig.fps)
+        for feature, own in clocks.items():
+            if feature in streams:
+                raise DataError(f"{file.name} holds the {feature}, but so does another file: {streams[feature].name}")
+            clock = read_clock(table, {TIME: [own]}, None) if own else main_clock
+            mapped = rig.features.get(feature, Mapped(""))
+            streams[feature], remarks = read_stream(table, clock, feature, features[feature], mapped)
+            notes += filter(
+                None, [clock.note, own and f"the {feature} is on the clock to its left, {own.name}", *remarks]
+            )
+    if tables:
+        _require_mapped(rig, [feature for feature in rig.features if feature != TIME], streams, tables[0])
     if not streams.keys() & {"state", "wrench"}:
         raise DataError("found no joints and no wrench" + "".join(f". {mapping_help(table)}" for table in tables[:3]))
-    _require_mapped(rig, [feature for feature in rig.features if feature != TIME], streams, tables[0])
     facts, provenance = rig.facts(path.name if path.is_dir() else path.stem), {}
     if applied := _apply_tares(streams, rig, facts.tare):
         provenance["applied"] = applied
-        notes.append(f"the rig's axes and tare are applied to {some(applied)}")
+        notes += [f"the rig's {' and '.join(steps)}: applied to the {feature}" for feature, steps in applied.items()]
     ordered = [
         streams[feature] for feature in sorted(streams, key=lambda feature: (feature != "state", feature != "wrench"))
     ]

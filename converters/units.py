@@ -3,7 +3,7 @@
 import math
 import re
 
-from fr3ds.signals.clock import TIME_UNITS
+from fr3ds.signals.clock import DAY_S, TIME_UNITS
 
 _DEGREE = math.pi / 180
 _POUND = 4.4482216152605  # N
@@ -12,7 +12,16 @@ _GRAVITY = 9.80665  # m/s^2
 _FACTORS = {
     "s": TIME_UNITS
     | {"sec": 1, "secs": 1, "second": 1, "seconds": 1, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3}
-    | {"µs": 1e-6, "μs": 1e-6, "usec": 1e-6, "micros": 1e-6, "nsec": 1e-9, "nanoseconds": 1e-9, "min": 60},
+    | {
+        "µs": 1e-6,
+        "μs": 1e-6,
+        "usec": 1e-6,
+        "micros": 1e-6,
+        "nsec": 1e-9,
+        "nanoseconds": 1e-9,
+        "min": 60,
+        "days": DAY_S,
+    },
     "rad": {"rad": 1, "radian": 1, "radians": 1, "mrad": 1e-3, "rev": 2 * math.pi}
     | dict.fromkeys(("deg", "degree", "degrees", "°", "º"), _DEGREE),
     "rad/s": {"rad/s": 1, "rad/sec": 1, "rpm": math.pi / 30} | dict.fromkeys(("deg/s", "deg/sec", "°/s"), _DEGREE),
@@ -37,7 +46,7 @@ def split_unit(header: str) -> tuple[str, str | None]:
     """'Fx [kN]', 'Fx (kN)', 'Fx / kN' and 'Fx_kN' all give ('Fx', 'kN'). 'q[0]' has an index, not a unit."""
     if match := re.fullmatch(r"(.+?)[\s_]*[\[(]\s*([^\d\s\[\]()][^\[\]()]*?)\s*[\])]", header.strip()):
         return match[1], None if match[2] == "-" else match[2]
-    if (match := re.fullmatch(r"(.+?)(?:\s*/\s*|[\s_]+)(\D+)", header.strip())) and to_si(match[2]):
+    if (match := re.fullmatch(r"(.+?)(?:\s*/\s*|\s+in\s+|[\s_]+)(\D+)", header.strip())) and to_si(match[2]):
         return match[1], match[2]
     if (match := re.fullmatch(r"(.+)[\s_]([^\W\d_]+)", header.strip())) and to_si(match[2]):
         return match[1], match[2]

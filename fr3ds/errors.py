@@ -55,7 +55,7 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
 
 def require_range(option: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
-        raise UsageError(f"{option} must be between {low:g} and {high:g}, not {value:g}.")
+        raise UsageError(f"{option} must be between {low:.12g} and {high:.12g}, not {value:.12g}.")
 
 
 def require_new_folder(path: str | Path) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fr3ds import names
-from fr3ds.errors import DataError, Fr3dsError, UsageError, reading
+from fr3ds.errors import DataError, Fr3dsError, UsageError, reading, require_choice
 
 FORMAT_VERSION = 1
 BUILT_IN = {"grinding": Path(__file__).with_name("grinding_rig.toml")}
@@ -130,9 +130,14 @@ def _rig(content: Mapping[str, Any]) -> Rig:
         facts = {key: _window(value) if key == "tare" else str(value).strip() for key, value in values.items()}
         if "split" in facts:
             facts["split"] = str(facts["split"]).lower()
+            require_choice("split", facts["split"], ("train", "test"))
         rules.append((patterns, facts))
     robot, licence = (str(top[key]).strip() if key in top else None for key in ("robot", "licence"))
     features = {_feature_name(name): _mapped(name, entry) for name, entry in top.get("features", {}).items()}
+    if any("tare" in facts for _, facts in rules) and not any(mapped.tare is True for mapped in features.values()):
+        raise DataError(
+            "[[episodes]] has a tare window, but no feature uses it. Add tare = true under [features.wrench]"
+        )
     return Rig(features, robot, licence, fps, _texts(top.get("ignore", [])), tuple(rules))
 
 
@@ -142,6 +147,8 @@ def _mapped(name: str, entry: Any) -> Mapped:
     axes = tuple(axis.lower().lstrip("+") for axis in _texts(values["axes"])) if "axes" in values else None
     if axes is not None and sorted(axis.removeprefix("-") for axis in axes) != ["x", "y", "z"]:
         raise DataError(f'axes of {name} must use x, y and z once each, as in ["y", "-x", "z"]')
+    if axes and ("".join(axis[-1] for axis in axes) in "xyzxy") != ("".join(axes).count("-") % 2 == 0):
+        raise DataError(f"axes of {name} are a mirror image, which no mounting gives. Check their signs")
     if not isinstance(values.get("optional", False), bool):
         raise DataError(f"optional of {name} must be true or false, without quotes")
     tare = values.get("tare", False)

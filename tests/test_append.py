@@ -52,7 +52,7 @@ def test_appending_equals_converting_together(monday, tuesday, tmp_path, out, op
 @pytest.mark.parametrize(
     ("written", "options", "message"),
     [
-        ({"commands": False}, {}, "the action is command in .* but achieved"),
+        ({"commands": False}, {}, "has the leader's command, which .*other.hdf5 lacks"),
         ({"size": (60, 80)}, {}, "size of .* is 64x48 in .* but 80x60"),
         ({}, {"fps": 10}, "rate is 20"),
         ({}, {"codec": "av1"}, "codec of .* is h264"),
@@ -69,6 +69,13 @@ def test_a_difference_is_named(monday, tmp_path, out, written, options, message)
     with pytest.raises(fr3ds.DataError, match=message):
         fr3ds.convert(other, out, append=True, **options)
     assert digests(out) == before
+
+
+def test_logs_with_commands_join_a_dataset_recovered_without(tuesday, teleops, tmp_path, out):
+    old = write_collector_file(tmp_path / "old.hdf5", teleops[:1], size=None, commands=False)
+    fr3ds.convert(old, out, action="recovered")
+    fr3ds.convert([old, tuesday], tmp_path / "together", action="recovered", video=False)
+    assert fr3ds.convert(tuesday, out, append=True).added == 2 and table(out) == table(tmp_path / "together")
 
 
 def test_stale_metadata_and_a_second_writer_are_refused(monday, tuesday, out):

@@ -92,6 +92,22 @@ def test_paths_cannot_lead_outside_the_dataset(converted, tmp_path, out):
     assert table(out) == table(converted)
 
 
+def test_rows_that_were_cut_out_take_their_images_with_them(converted, tmp_path, out):
+    source = shutil.copytree(converted, tmp_path / "source")
+    with edit_parquet(source / DATA) as rows:
+        for values in rows.values():
+            del values[20:25], values[:7]
+    fr3ds.convert(source, out)
+    assert numbers(out, 0) == [*range(7, 20), *range(25, 61)]
+
+
+def test_a_wrong_fps_is_not_carried_over(converted, tmp_path, out):
+    with edit_json(shutil.copytree(converted, tmp_path / "source") / "meta/info.json") as info:
+        info["fps"] = 30
+    with pytest.raises(fr3ds.DataError, match="tick at 20 Hz"):
+        fr3ds.convert(tmp_path / "source", out)
+
+
 def test_real_v3(outside, out):
     assert fr3ds.convert(outside / "piper-v3", out).action == "command"
     for video in (outside / "piper-v3").rglob("*.mp4"):

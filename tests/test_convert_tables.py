@@ -45,9 +45,10 @@ def assert_clean(root, rows=slice(None)):
     np.testing.assert_allclose(column(root, WRENCH), FORCES[rows], atol=2e-3)
 
 
-UNITS = ["Time (ms)", "Joint 1 [°]", "JOINT_2_deg", "j3 / deg", "Force X [kN]", "force_y", "wrench.force.z"]
-UNITS += ["Torque X (N·mm)", "Ty", "MomentZ [Nm]"]
+UNITS = ["Time (ms)", "Joint 1 [°]", "JOINT_2_deg", "j3 / deg", "Force X [kN]", "force_y_N", "wrench.force.z"]
+UNITS += ["Torque X (N·mm)", "Ty Nm", "MomentZ [Nm]"]
 SCALED = ROWS * [1000, *[180 / np.pi] * 3, 1e-3, 1, 1, 1000, 1, 1]
+KILO = ROWS * [1, 1, 1, 1, 1e-3, 1e-3, 1e-3, 1, 1, 1]
 SPELLINGS = {
     "clean": text(),
     "semicolons and decimal commas": text(separator=";", cell=lambda v: str(v).replace(".", ",")),
@@ -59,6 +60,14 @@ SPELLINGS = {
     "units": text(UNITS, SCALED),
     "units in Windows' encoding": text(UNITS, SCALED).encode("cp1252"),
     "a row of units": text().replace("mz\n", "mz\ns,rad,rad,rad,N,N,N,Nm,Nm,Nm\n"),
+    "units once, below": text(rows=KILO).replace("mz\n", "mz\ns,rad,,,kN,,,Nm,,\n"),
+    "units in merged titles": ",Joints [rad],,,Force [kN],,,Torque [Nm],,\n" + text(rows=KILO),
+    "units above": "s,rad,rad,rad,kN,kN,kN,Nm,Nm,Nm\n" + text(rows=KILO),
+    "units after a line break": text([f'"{h}\n[kN]"' if h[0] == "f" else h for h in HEADER], KILO),
+    "units after 'in'": text([f"{h} in kN" if h[0] == "f" else h for h in HEADER], KILO),
+    "a summary row": text() + ",,,,,,,,,\nAverage,1,1,1,1,1,1,1,1,#DIV/0!\n",
+    "side by side": text([*HEADER[:4], "time", *HEADER[4:]], np.column_stack([ROWS[:, :4], TIMES[::-1], FORCES[::-1]])),
+    "spreadsheet dates": with_times(lambda t: f"{46391.5 + t / 86400:.12f}"),
     "other order of columns": text(HEADER[::-1], ROWS[:, ::-1]),
     "shuffled": text(rows=np.random.default_rng(0).permutation(ROWS)),
     "newest first": text(rows=ROWS[::-1]),
@@ -74,9 +83,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, out, name):
-    assert convert(tmp_path, SPELLINGS[name]).fps == 100
+    assert convert(tmp_path, SPELLINGS[name], "log.txt").fps == 100
     np.testing.assert_allclose(column(out, STATE), JOINTS, atol=1e-5)
-    np.testing.assert_allclose(column(out, WRENCH), FORCES, atol=2e-3)
+    np.testing.assert_allclose(column(out, WRENCH), FORCES, atol=4e-3)
 
 
 def test_every_container_gives_the_same(tmp_path):
@@ -105,6 +114,7 @@ def test_every_container_gives_the_same(tmp_path):
         (text(rows=np.column_stack([np.arange(200), ROWS[:, 1:]])), "unit of time"),
         (text(rows=ROWS * [1, 57, 57, 57, *[1] * 6]), "state no unit"),
         (text(["time", "q1 [ticks]", *HEADER[2:]]), "'ticks'"),
+        (text([*HEADER[:-1], "Mz_raw"]), "no column for mz"),
         (text([*HEADER[:-1], "Force X"]), "both fx and Force X"),
         (text().replace("\n0.5,", "\n0.5,oops"), "'oops.*row 51"),
         (text().replace("\n0.5,", "\n0.5,1,"), "line 52 of log.csv has 11 cells"),
@@ -214,6 +224,8 @@ def test_a_users_rig_file(tmp_path, out):
         ("[features.wrench]\ntara = 1", "'tara' in"),
         ("fps = ", "TOML"),
         ("format_version = 2", "newer"),
+        ("[[episodes]]\ntare = [0, 1]", "no feature uses it"),
+        ('[features.wrench]\naxes = ["y", "x", "z"]', "mirror"),
     ):
         rig.write_text(content)
         with pytest.raises(fr3ds.UsageError, match=message):

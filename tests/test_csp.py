@@ -31,7 +31,7 @@ def test_chunks_never_cross_episodes(converted, teleops):
     np.testing.assert_array_equal(actions, [teleops[0].command[[58, 59, *[60] * 6]], teleops[1].command[:8]])
     assert is_pad.sum(axis=1).tolist() == [5, 0]
     relative = csp.load_chunks(converted, 8, relative=True)[np.array([58, 61])].actions
-    np.testing.assert_allclose(relative[1], actions[1] - teleops[1].state[0] * (np.arange(8) < 7), atol=5e-3)
+    np.testing.assert_allclose(relative[1], actions[1] - teleops[1].state[0] * (np.arange(8) < 7), atol=1e-6)
 
 
 def test_the_spectrums_error_is_that_of_a_real_reconstruction(converted, teleops, tmp_path):
@@ -60,6 +60,15 @@ def test_kl_matches_the_closed_form_and_is_small_between_halves(tmp_path):
     assert halves.action_kl < 0.1 and max(halves.frequency_kl.values()) < 0.01
 
 
+def test_divergence_pairs_columns_by_name(teleops, tmp_path):
+    for name, order in (("a", slice(None)), ("b", slice(None, None, -1))):
+        names = {"action": [f"j{n}" for n in range(7)][order]}
+        write_motion(
+            tmp_path / name, [t.state for t in teleops], [t.command[:, :7][:, order] for t in teleops], names=names
+        )
+    assert csp.divergence(tmp_path / "a", tmp_path / "b", chunk=16).action_kl < 1e-6
+
+
 def test_the_noise_has_its_stated_statistics():
     noise, random, steps = csp.TeleopNoise("large", (1.0, 1.0, 0.0), 20), np.random.default_rng(0), 400_000
     actions = np.arange(steps)[:, None] * [0.0, 2.0, 1.0]
@@ -81,6 +90,9 @@ def test_augmenting_changes_the_arms_action_and_what_derives_from_it(converted, 
     assert all((column(out, key) == column(source, key)).all() for key in (STATE, COMMAND))
     result = fr3ds.validate(out)
     assert result.ok and "ee-kinematics" not in {item.check for item in result.not_checked}
+    assert (
+        "action-augmented" in {f.check for f in result.findings} and not fr3ds.validate(out, expect_action="command").ok
+    )
     assert meta(out, "fr3ds")["action"]["noise"] == "large" and meta(out, "fr3ds")["action_ee"]["target"] == "augmented"
     csp.augment(source, tmp_path / "again", noise="large", seed=1)
     fr3ds.convert(out, tmp_path / "copy")

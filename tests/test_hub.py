@@ -103,6 +103,21 @@ def test_a_colleagues_episodes_are_not_overwritten(hub, converted, tmp_path, out
     assert fr3ds.push(tmp_path / "theirs", REPO, replace=True).deleted
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"action": "achieved"}, "replace the leader's"),
+        ({"video": False}, "remove observation"),
+        ({"output_format": "v2.1"}, "own repo"),
+    ],
+)
+def test_a_poorer_copy_does_not_replace_the_published_one(hub, converted, out, options, message):
+    fr3ds.push(converted, REPO)
+    with pytest.raises(fr3ds.UsageError, match=message):
+        fr3ds.convert(converted, out, push=REPO, **options)
+    assert tagged(hub) == content(converted)
+
+
 def test_errors_and_tokens(hub, versions, monkeypatch):
     old, new = versions
     with edit_json(new / "meta/info.json") as info:

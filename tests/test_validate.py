@@ -18,7 +18,7 @@ from fr3ds.validators import images as image_checks
 
 WRITERS = [write_with_fr3ds, pytest.param(write_with_lerobot, marks=pytest.mark.lerobot)]
 TESTED_BELOW = {"action-unexpected", "action-estimated", "action-not-command", "ee-saturation", "ee-kinematics"}
-TESTED_BELOW |= {"stats-relative", "video-extra", "unexpected-content"}
+TESTED_BELOW |= {"action-augmented", "stats-relative", "video-extra", "unexpected-content"}
 
 
 @pytest.fixture(scope="module", params=WRITERS)

@@ -1,9 +1,10 @@
 """What is the action, and is it what the dataset or the user says it is?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fr3ds.names import AUGMENTED
 from fr3ds.signals.convention import UNDECIDED, ActionStudy, agrees, most_common
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import Check
@@ -46,13 +47,19 @@ ESTIMATED = Check(
     "The action is a recovered command: an estimate, without the lead that contact or saturation hid.",
     "Record the leader's command in new demonstrations.",
 )
+NOISY = Check(
+    "action-augmented",
+    "info",
+    "The action has synthetic noise on it, from `fr3ds csp augment`.",
+    "None needed if it is meant.",
+)
 GRIPPER = Check(
     "action-gripper",
     "info",
     "The gripper's action follows another convention than the arm's, such as a command beside achieved joints.",
     "None needed if it is meant. A gripper that holds an object needs its command, not the width it reached.",
 )
-CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED, GRIPPER)
+CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED, NOISY, GRIPPER)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,7 @@ class ActionSummary:
     command_difference: float | None = None  # |action - commanded_state|
     dimensions: list[Dimension] = field(default_factory=list)
     by_episode: list[str | None] = field(default_factory=list)
+    declared: str | None = None  # in meta/fr3ds.json
 
 
 def run(scan: Scan) -> None:
@@ -83,7 +91,8 @@ def run(scan: Scan) -> None:
         if scan.expect_action:
             scan.findings.add(UNEXPECTED, f"expected a '{scan.expect_action}' action, but {reason}")
         return
-    summary = scan.summary["action"] = _summarise(motion, study)
+    declared = scan.declaration.get("action", {}).get("convention")
+    summary = scan.summary["action"] = replace(_summarise(motion, study), declared=declared)
     fix = USE_COMMAND if motion.command else None
     if study.convention == "achieved":
         message = (
@@ -102,9 +111,14 @@ def run(scan: Scan) -> None:
             and (own := study.convention_of(position)) not in (UNDECIDED, study.convention)
         ):
             scan.findings.add(GRIPPER, f"the action is '{own}' on {pair.name} but '{study.convention}' on the arm")
-    declared = scan.declaration.get("action", {}).get("convention")
     if declared == "recovered":
         scan.findings.add(ESTIMATED, "the action is an estimate of the command, recovered from the achieved motion")
+    elif declared == AUGMENTED:
+        scan.findings.add(NOISY, "the action has synthetic teleoperation noise on it")
+        if scan.expect_action:
+            scan.findings.add(
+                UNEXPECTED, f"--expect-action says '{scan.expect_action}' but the action is '{AUGMENTED}'"
+            )
     for who, expected in (("--expect-action", scan.expect_action), ("meta/fr3ds.json", declared)):
         if expected and not agrees(expected, study.convention):
             message = f"{who} says '{expected}' but the action is '{study.convention}'"

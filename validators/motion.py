@@ -48,6 +48,7 @@ CHECKS = (JOINT_LIMITS, JOINT_SPEED, JUMP, ANGLE_WRAP, QUATERNION_FLIP, QUATERNI
 
 LIMIT_SLACK_RAD = 0.02
 IDLE_SHARE = 0.01  # of the dataset's range, on every dimension
+LEAST_JUMP = 0.01  # of the widest range, so that a joint which stands still may twitch
 GAP_TICKS = 2.5
 _QUATERNION_PART = re.compile(r"(?:^|[^a-z])(?:q|quat|quaternion|ori|orientation)[._ ]?([xyzw])(?:$|[^a-z])")
 _NOT_A_POSITION = re.compile("vel|acc|force|torque|effort|wrench|current|^[fmt][xyz]$")
@@ -102,14 +103,17 @@ def _check_steps(scan: Scan, feature: Feature, passed_over: set[int]) -> None:
     moments = scan.moments(feature.key)
     if moments is None:
         return
-    for column, values in enumerate(scan.column(feature.key).T):
-        name = feature.column_name(column)
-        if column in passed_over or names.is_gripper(name) or _NOT_A_POSITION.search(name.lower()):
-            continue
+    labels = {column: feature.column_name(column) for column in range(feature.shape[0]) if column not in passed_over}
+    labels = {
+        c: name for c, name in labels.items() if not names.is_gripper(name) and not _NOT_A_POSITION.search(name.lower())
+    }
+    least = LEAST_JUMP * float((moments.max - moments.min)[list(labels)].max(initial=0))
+    for column, name in labels.items():
+        values = scan.column(feature.key)[:, column]
         steps = np.abs(np.diff(values, prepend=values[0]))
         steps[scan.bounds[:-1]] = 0
         span = float(moments.max[column] - moments.min[column])
-        rows = np.flatnonzero(steps > max(0.5 * float(moments.std[column]), 8 * float(steps.mean())))
+        rows = np.flatnonzero(steps > max(least, 0.5 * float(moments.std[column]), 8 * float(steps.mean())))
         # A spike is two large steps, so compare with the steps beyond the next.
         around = np.maximum(steps[(rows - 2).clip(0)], steps[(rows + 2).clip(max=len(steps) - 1)])
         rows = rows[steps[rows] > 4 * around]

@@ -1,6 +1,7 @@
 """The `fr3ds` program."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -59,4 +60,6 @@ def options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; its threads only spin
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     app(prog_name="fr3ds")

@@ -11,7 +11,7 @@ from fr3ds.cli import options
 from fr3ds.cli import push as push_command
 from fr3ds.cli.options import Json, option
 from fr3ds.cli.output import list_left_out, run_command, say, table
-from fr3ds.dataset.layout import FileSizes
+from fr3ds.dataset.layout import INDEX_COLUMNS, FileSizes
 from fr3ds.wording import ACTION_MEANINGS, count, some
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def show(result: "Conversion") -> None:
     verb = "Would write" if result.dry_run else "Wrote" if result.added else "Nothing to add to"
     say(f"{verb} {result.output}: {headline(result)}", bold=True)
     if result.already_there or result.added != result.episodes:
-        say(f"New: {count(result.added, 'episode')}. In the dataset already: {result.already_there:,} of the sources'")
+        say(f"Added {count(result.added, 'episode')}; {result.already_there:,} in the sources were there already")
     if result.resumed:
         say(f"Resumed: {count(result.resumed, 'episode')} from an earlier run")
     if result.action:
@@ -136,6 +136,7 @@ def show(result: "Conversion") -> None:
     rows = [
         (key, feature.get("info", {}).get("video.codec", feature["dtype"]), "x".join(map(str, feature["shape"])))
         for key, feature in result.features.items()
+        if key not in INDEX_COLUMNS
     ]
     table(("feature", "type", "shape"), rows, text_columns=2)
     if result.notes:

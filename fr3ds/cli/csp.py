@@ -7,7 +7,7 @@ from typer import Option
 
 import fr3ds
 from fr3ds.cli import convert
-from fr3ds.cli.options import Dataset, Json, Overwrite, Plot, Seed, option
+from fr3ds.cli.options import Dataset, Json, Overwrite, Plot, Seed, option, sizes
 from fr3ds.cli.output import figure, list_left_out, run_command, say, table
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def augment(
 def divergence(
     first: Dataset,
     second: Dataset,
-    chunk: Annotated[list[int] | None, option("Actions in a chunk; repeatable. Default: 16, 32 and 64.", "N")] = None,
+    chunk: Annotated[list[str] | None, option("Actions in a chunk; repeatable. Default: 16, 32 and 64.", "N")] = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
@@ -61,7 +61,9 @@ def divergence(
     Example: fr3ds csp divergence noisy dataset --plot spread.png
     """
     run_command(
-        lambda: fr3ds.csp.divergence(first, second, chunk=chunk or (16, 32, 64), plot=plot), show_divergence, as_json
+        lambda: fr3ds.csp.divergence(first, second, chunk=sizes(chunk) or (16, 32, 64), plot=plot),
+        show_divergence,
+        as_json,
     )
 
 

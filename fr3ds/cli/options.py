@@ -18,6 +18,13 @@ def words(lists: list[str] | None) -> list[str] | None:
     return [word.strip() for text in lists for word in text.split(",") if word.strip()] if lists else None
 
 
+def sizes(lists: list[str] | None) -> list[int] | None:
+    """Whole numbers, repeated or separated by commas."""
+    for word in (word for word in words(lists) or () if not word.isdecimal()):
+        raise BadParameter(f"{word!r} is not a whole number.")
+    return [int(word) for word in words(lists) or ()] or None
+
+
 def numbers(text: str | None) -> set[int] | None:
     """A list such as 0-9,12."""
     if text is None:

@@ -18,7 +18,9 @@ def push(
     dataset: Annotated[Path, Argument(help="A LeRobot dataset.")],
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
     public: Public = False,
-    replace: Annotated[bool, Option("--replace", help="Go on even if episodes on the Hub would be lost.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Go on even if the Hub would lose episodes, features or commands.")
+    ] = False,
     licence: Annotated[str | None, option("For the card, as the Hub spells it: apache-2.0.", "ID")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the changes.")] = False,
     as_json: Json = False,

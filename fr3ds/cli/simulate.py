@@ -59,7 +59,7 @@ def simulate_filter(
 
 def simulate_chunks(
     dataset: options.DatasetOrSample = None,
-    horizon: Annotated[list[int] | None, option("Actions in a chunk; repeatable. Default: 10.", "N")] = None,
+    horizon: Annotated[list[str] | None, option("Actions in a chunk; repeatable. Default: 10.", "N")] = None,
     executor: Annotated[list[str] | None, option("sync (default), ensemble or overlap; repeatable.", "NAME")] = None,
     gap_ms: Annotated[float, option("How long the policy takes to answer. Default: 0.", "MS")] = 0,
     ensemble_decay: Annotated[float, Option(help="ACT's coefficient; 0 is uniform.", metavar="M")] = 0.01,
@@ -80,7 +80,7 @@ def simulate_chunks(
     Example: fr3ds simulate-chunks dataset --horizon 10 --horizon 50 --plot stutter.png
     """
     given = dict(locals())
-    given.update(horizon=horizon or 10, executor=executor or "sync")
+    given.update(horizon=options.sizes(horizon) or 10, executor=options.words(executor) or "sync")
     del given["as_json"], given["by_episode"]
     run_command(lambda: fr3ds.simulate_chunks(**given), partial(show_chunks, by_episode=by_episode), as_json)
 

@@ -47,7 +47,8 @@ def show(result: "Validation") -> None:
     action = result.action
     if action.by_episode:
         lag = "" if action.lag_ticks is None else f"; the state trails it by {count(action.lag_ticks, 'tick')}"
-        say(f"Action: {action.convention}{lag}")
+        kind = action.declared if action.declared in ("recovered", "augmented") else action.convention
+        say(f"Action: {kind}{' (not a position target)' * (kind == 'other')}{lag}")
     for name, difference in (
         ("state[t+1]", action.next_state_difference),
         ("commanded_state[t]", action.command_difference),
@@ -81,12 +82,13 @@ def report(
 ) -> None:
     """Write one HTML page about a dataset: findings, cameras, plots.
 
-    The page works offline, and can be sent to someone as it is.
+    The page works offline, and can be sent to someone as it is. Exits with 1 if the dataset has an error.
 
     Example: fr3ds report dataset -o report.html
     """
-    run_command(
+    result = run_command(
         lambda: fr3ds.report(dataset, output, deep=deep, progress=True),
         lambda result: say(f"Wrote {result.output}. {result.validation.verdict}", bold=True),
         as_json,
     )
+    raise Exit(0 if result.validation.ok else 1)

@@ -81,6 +81,8 @@ def convert(
     version = "v" + str(output_format).lower().removeprefix("v")
     if append and (overwrite or version != VERSION):
         raise UsageError("--append cannot go with --overwrite or --format. Append to a v3.0 dataset, and convert that.")
+    if public and not push:
+        raise UsageError("--public goes with --push.")
     if push:
         from fr3ds.commands import push as publishing  # the Hub's client is slow to import
 

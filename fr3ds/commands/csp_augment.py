@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fr3ds.converters import lerobot
 from fr3ds.csp.noise import TeleopNoise
-from fr3ds.errors import require_range
+from fr3ds.errors import DataError, require_range
 from fr3ds.hub.fetch import open_dataset
 from fr3ds.pipeline.options import Options
 from fr3ds.pipeline.run import Conversion, Execution, run
@@ -24,4 +24,7 @@ def augment(
     options = Options(noise=(TeleopNoise.fit(dataset, noise), seed))
     opened = open_dataset(dataset, video=True)
     how = Execution(overwrite=overwrite, progress=progress)
-    return run({opened.root: opened.title}, Path(output).expanduser(), [lerobot.CONVERTER], options, how)
+    try:
+        return run({opened.root: opened.title}, Path(output).expanduser(), [lerobot.CONVERTER], options, how)
+    except DataError as error:  # its advice is about `convert`
+        raise DataError(f"{error}\nThese are options of `fr3ds convert`: repair the dataset with it first.") from error

@@ -40,7 +40,7 @@ class ActionSpectrum:
 def spectrum(dataset: str | Path, *, chunk: int = 32, plot: str | Path | None = None) -> ActionSpectrum:
     """The energy of each DCT coefficient of the action chunks, and the error of keeping only the first lambda."""
     picture, own = plot_path(plot), load_chunks(dataset, chunk)
-    own = replace(own, relative=own.holds_positions)
+    own = replace(own, relative=own.holds_positions, centred=True)
     if not len(own.whole_starts()):
         raise DataError(f"No episode of {own.name} is as long as a chunk of {chunk}. Give a smaller --chunk.")
     actions = [_measure(chunks) for chunks in (own, *_counterpart(own))]

@@ -13,6 +13,7 @@ from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError, needing_extra
 from fr3ds.fdn import metrics
 from fr3ds.fdn.feed import FedEpisode, Feed
+from fr3ds.fdn.recordings import load_recordings
 from fr3ds.fdn.run import Record, finished_run
 from fr3ds.progress import progress_bar
 from fr3ds.views.figure import plot_path
@@ -52,6 +53,10 @@ def evaluate(
 ) -> Evaluation:
     """Score a run and its baselines, by delay, on the dataset's episodes that it was not trained on."""
     picture, (folder, record) = plot_path(plot), finished_run(run)
+    if (fps := load_recordings(dataset).fps) != record.fps:
+        raise DataError(
+            f"{dataset} is at {fps:g} fps but the run at {record.fps:g}. Convert its logs with --fps {record.fps:g}."
+        )
     with closing(Feed(dataset, record.config, scale=record.scale)) as feed:
         episodes = _unseen(feed, record, str(dataset))
         with needing_extra("fdn"):
@@ -78,10 +83,6 @@ def evaluate(
 
 
 def _unseen(feed: Feed, record: Record, name: str) -> list[FedEpisode]:
-    if feed.fps != record.fps:
-        raise DataError(
-            f"{name} is at {feed.fps:g} fps but the run at {record.fps:g}. Convert it with --fps {record.fps:g}."
-        )
     if "actuation" in record.config.inputs and not feed.has_actuation:
         raise DataError(
             f"The run uses the actuation, and {name} has no observation.effort. Convert it with --map effort=COLUMNS."

@@ -49,5 +49,5 @@ def _verdict(fits: list[JointFit], fps: float) -> str:
     gain = median((fit.baseline_error or 0) / max(fit.rms_error or 0, 1e-300) for fit in good)
     return (
         f"The state trails the command by {lag:.1f} ticks ({lag / fps * 1000:.0f} ms), and the filter predicts "
-        f"unseen motion {gain:,.1f} times better than no model" + (f"; {doubt}." if doubt else ".")
+        f"unseen motion {float(f'{gain:.2g}'):,g} times better than no model" + (f"; {doubt}." if doubt else ".")
     )

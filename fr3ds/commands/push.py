@@ -1,17 +1,19 @@
 """`fr3ds push`."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from huggingface_hub import get_token
 
 from fr3ds.commands.validate import run_checks
+from fr3ds.dataset.layout import VERSION
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import DataError, UsageError
 from fr3ds.hub.card import CARD, write_card
 from fr3ds.hub.client import LOGIN
 from fr3ds.hub.fetch import REPO_ID, open_dataset
-from fr3ds.hub.publish import Push, dataset_files, publish, require_nothing_lost, wanted_state
+from fr3ds.hub.publish import Push, dataset_files, publish, require_nothing_degraded, require_nothing_lost, wanted_state
 from fr3ds.hub.remote import Content, Moved, Remote, differences
 from fr3ds.progress import progress_bar
 from fr3ds.source import file_stamp
@@ -35,6 +37,8 @@ def push(
     lacks, unless `replace`, or if someone else commits meanwhile.
     """
     require_pushable(repo_id)
+    if licence is not None and not re.fullmatch(r"[a-z0-9.+_-]+", licence := licence.strip().lower()):
+        raise UsageError(f"--licence {licence!r} is not an id of the Hub's, such as apache-2.0, mit or cc-by-4.0.")
     opened = open_dataset(dataset, video=True)
     files, action, findings = _validated(opened, progress)
     remote, tag = Remote(repo_id), opened.info.version
@@ -43,13 +47,19 @@ def push(
         raise UsageError(
             f"{repo_id} has a branch named {tag}, which would hide the tag from lerobot. Delete that branch."
         )
+    if refs and tag != VERSION and VERSION in refs[1]:
+        raise UsageError(
+            f"{repo_id} holds a {VERSION} dataset, which readers would go on loading. Give {tag} its own repo."
+        )
     if refs is None and not dry_run:
         remote.create(private=not public)
     exists = refs is not None or not dry_run
     head = remote.commit_of("main") if exists else None
     there = remote.files(head) if head else {}
     if head and not replace:
-        require_nothing_lost(remote, [head, remote.commit_of(tag) or head], opened, files)
+        published = remote.commit_of(tag) or head
+        require_nothing_degraded(remote, published, opened, action)
+        require_nothing_lost(remote, [head, published], opened, files)
     card = write_card(
         opened, action, findings, licence, remote.download(head, CARD) if head and CARD in there else None
     )

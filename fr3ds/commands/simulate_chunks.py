@@ -165,7 +165,10 @@ def _verdict(shown: Demonstrations, runs: list[Run], dataset: str) -> str:
     source = "train on the recorded command" if shown.commands else "record the leader's command, or estimate it"
     advice = f"{source} with `fr3ds convert {dataset} -o FIXED --action {better.action}`"
     if shown.action != "achieved":
-        return f"this dataset's action is '{shown.action}', and even the achieved one {cost} {setting}: {advice}."
+        return (
+            f"this dataset's own action is '{shown.action}', and is not simulated. The {better.action} action keeps "
+            f"{better.efficiency:.0%} of the pace {setting}, where the achieved one {cost}: {advice}."
+        )
     if achieved.efficiency >= KEEPS_PACE * better.efficiency and not achieved.unfinished:
         return (
             f"the achieved action costs little {setting} ({achieved.efficiency:.0%} of the demonstrated pace): keep it."

@@ -16,9 +16,10 @@ from fr3ds.validators.action import ActionSummary
 from fr3ds.validators.ee_delta import Saturation
 from fr3ds.validators.findings import Finding, Findings, NotChecked
 from fr3ds.validators.scan import INFO_INVALID, UNEXPECTED_CONTENT, Scan
-from fr3ds.wording import count
+from fr3ds.wording import count, ranges
 
 SEVERITIES = ("error", "warning", "info")
+MAX_RANGES = 100  # of episodes that a fix spells out
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,9 @@ def run_checks(
         for f in sorted(findings.found.values(), key=lambda finding: SEVERITIES.index(finding.severity))
         if f.check in wanted or f.check == UNEXPECTED_CONTENT.name
     ]
+    for finding in found:
+        if len(numbers := ranges(finding.episodes, MAX_RANGES).replace(", ", ",")) and "more" not in numbers:
+            finding.fix = finding.fix.replace("--drop-episodes ...", f"--drop-episodes {numbers}")
     summary = scan.summary if scan else {}
     validation = Validation(
         ok=not any(finding.severity in SEVERITIES[: 1 + strict] for finding in found),

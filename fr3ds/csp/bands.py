@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fr3ds.episode import Array
+from fr3ds.errors import require_range
 
 
 class Bands(NamedTuple):
@@ -33,6 +34,7 @@ def idct(coefficients: Array) -> Array:
 
 def split(chunks: Array, low: int, arm: Sequence[int]) -> Bands:
     """(..., K, columns) -> the first `low` coefficients of the `arm` columns, the rest, and the other columns."""
+    require_range("low", low, 0, chunks.shape[-2])
     coefficients = dct(chunks[..., list(arm)])
     return Bands(coefficients[..., :low, :], coefficients[..., low:, :], np.delete(chunks, list(arm), axis=-1))
 

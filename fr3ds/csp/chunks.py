@@ -31,7 +31,8 @@ class Chunks:
     action: Columns
     study: ActionStudy
     steps: int
-    relative: bool  # the arm's columns are less the state at the chunk's first frame, and any constant offset
+    relative: bool  # the arm's columns are less the state at the chunk's first frame
+    centred: bool = False  # and less any constant offset between action and state
 
     @property
     def arm(self) -> list[int]:
@@ -57,7 +58,7 @@ class Chunks:
         if self.relative:
             origins = np.zeros((len(frames), actions.shape[2]), np.float32)
             for pair in self.study.arm:
-                origins[:, pair.action] = self.motion.state.values[frames, pair.state] + pair.offset
+                origins[:, pair.action] = self.motion.state.values[frames, pair.state] + pair.offset * self.centred
             actions -= origins[:, None]
         return ChunkBatch(actions, rows > last)
 
@@ -92,5 +93,8 @@ def load_chunks(dataset: str | Path, chunk: int = 32, *, relative: bool = False)
         )
     chunks = Chunks(opened.name, motion, motion.action, study_action(motion, motion.action), chunk, relative)
     if not chunks.arm or (relative and not chunks.holds_positions):
-        raise DataError(f"The action of {opened.name} does not hold {'positions of ' * relative}an arm's joints.")
+        raise DataError(
+            f"The action of {opened.name} "
+            + ("holds no positions. Leave out relative." if chunks.arm else "has no arm.")
+        )
     return chunks

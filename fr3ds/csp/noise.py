@@ -15,7 +15,7 @@ import numpy as np
 
 from fr3ds.csp.chunks import load_chunks
 from fr3ds.episode import Array
-from fr3ds.errors import require_choice
+from fr3ds.errors import UsageError, require_choice
 
 LEVELS = {"small": 0.1, "large": 0.3}
 MOTION_S, DRIFT_S, BURST_S = 0.1, 0.5, 0.3
@@ -44,6 +44,8 @@ class TeleopNoise:
     def __call__(self, actions: Array, random: np.random.Generator, phase: tuple[float, float] = (0, 1)) -> Array:
         """(T, columns) -> the same with noise. `phase` is where they start and end in their episode, from 0 to 1."""
         actions, scale = np.asarray(actions), np.array(self.scale)
+        if actions.shape[1:] != scale.shape:
+            raise UsageError(f"The noise takes one chunk or episode of shape (T, {len(scale)}), not {actions.shape}.")
         keep = np.exp(-1 / (DRIFT_S * self.fps))
         memory = keep ** np.arange(round(8 * DRIFT_S * self.fps) + 1) * np.sqrt(1 - keep**2)
         pulse = np.hanning(round(BURST_S * self.fps) // 2 * 2 + 3)[1:-1]

@@ -21,6 +21,9 @@ class Salvage:
     tasks: dict[int, str] = field(default_factory=dict)
     lost_files: dict[Path, str] = field(default_factory=dict)  # unreadable, and of no known episode
     repairs: list[str] = field(default_factory=list)
+    thinned: dict[int, int] = field(
+        default_factory=dict
+    )  # episodes that lost rows but kept their times: the old length
 
 
 def salvage(dataset: Dataset) -> Salvage:
@@ -62,6 +65,8 @@ def _match(dataset: Dataset, listed: list[Entry], result: Salvage) -> list[Entry
         if runs[entry.index]:
             path, rows = runs[entry.index].popleft()
             corrected += [entry.index] * ((entry.data, entry.length) != (path, len(rows)))
+            if len(rows) < entry.length and abs(_last_time(path, rows) * dataset.info.fps + 1 - entry.length) < 0.5:
+                result.thinned[entry.index] = entry.length
             entry = replace(entry, data=path, length=len(rows), span=rows)
         entries.append(entry)
     left = sorted((path, rows.start, number, rows) for number, queue in runs.items() for path, rows in queue)
@@ -72,6 +77,13 @@ def _match(dataset: Dataset, listed: list[Entry], result: Salvage) -> list[Entry
         result.repairs.append(f"episode {ranges(e.index for e in strays)} is in the data but was not in the table")
     entries += strays
     return sorted(entries, key=lambda e: e.index) if len({e.index for e in entries}) == len(entries) else entries
+
+
+def _last_time(path: Path, rows: range) -> float:
+    try:
+        return float(data_file(path).arrays(rows, ["timestamp"])["timestamp"][-1, 0])
+    except (DataError, ValueError, TypeError):  # the episode says so when it is loaded
+        return np.nan
 
 
 def _runs(path: Path) -> list[tuple[int, range]]:
@@ -103,7 +115,11 @@ def _mend_windows(dataset: Dataset, key: str, result: Salvage) -> None:
             counts[path] = count_frames(path)
     placed = [(window, position) for position, entry in enumerate(entries) if (window := entry.videos[key])]
     placed.sort(key=lambda pair: (pair[0].path, pair[0].start))
-    doubtful = {n for window, n in placed if abs(window.frames(fps) - entries[n].length) > 0.5}
+    doubtful = {
+        n
+        for window, n in placed
+        if abs(window.frames(fps) - result.thinned.get(entries[n].index, entries[n].length)) > 0.5
+    }
     for (window, position), (following, other) in pairwise(placed):
         if window.path == following.path and entries[position].length - (following.start - window.start) * fps > 0.5:
             doubtful |= {position, other}

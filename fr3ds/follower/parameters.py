@@ -107,7 +107,7 @@ def assume_case_study(robot: str | None, joints: Array) -> Follower:
     """The last resort, for (T, J) joints without commands. It fits an FR3 that logs radians, and nothing else."""
     if "fr3" not in (robot or "").lower() or np.abs(joints).max() > 2 * np.pi:
         raise UsageError(
-            "The follower's filter cannot be found from data without the leader's commands. Give its natural "
-            "frequency with --wn (and any --delay-ms), or give --follower a recording of this robot that has commands."
+            "The follower's filter cannot be found from the achieved motion alone. Give its natural frequency "
+            "with --wn (and any --delay-ms), or give --follower a recording of this robot that has commands."
         )
     return Follower("the FR3 case study's filter, assumed", [CASE_STUDY])

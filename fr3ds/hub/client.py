@@ -55,6 +55,6 @@ def _explain(repo_id: str, status: int | None, error: Exception) -> str:
     if status == 403:
         return f"The Hub refuses this for {repo_id}: the token is read-only, or has no access. {LOGIN}, with a write token."
     if status in (401, 404):
-        return f"The Hub has no dataset {repo_id} that your token can see, or the token is not valid. {LOGIN}."
-    cause = " ".join(str(error).split())[:300] or type(error).__name__
+        return f"Your token is not valid, or the Hub has no dataset {repo_id} that it can see. {LOGIN}."
+    cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
     return f"The Hub did not answer properly for {repo_id}: {cause}. Run the same command again to go on."

@@ -12,7 +12,7 @@ from fr3ds.dataset.identity import declared_origins, stored_fingerprints
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import UsageError, reading
 from fr3ds.hub.remote import Changes, Content, Moved, Remote, differences
-from fr3ds.wording import count, ranges
+from fr3ds.wording import count, ranges, some
 
 # The Hub's documented limits.
 FILES_PER_COMMIT, MAX_FILES, MAX_FILE_BYTES = 90, 100_000, 50 * 10**9
@@ -76,6 +76,21 @@ def require_nothing_lost(remote: Remote, commits: list[str], dataset: Dataset, l
                 f"so nothing was pushed. Add them first: fr3ds convert {remote.repo_id} -o {dataset.name} --append. "
                 "Or pass --replace to remove them from the Hub."
             )
+
+
+def require_nothing_degraded(remote: Remote, commit: str, dataset: Dataset, action: str | None) -> None:
+    """Refuse to drop a feature, or to put another action in place of the leader's command."""
+    names = [name for name in (layout.INFO, layout.DECLARATION) if name in remote.files(commit)]
+    with reading(f"the metadata of {remote.repo_id} (--replace skips this)"):
+        theirs = {name: json.loads(remote.download(commit, name).read_bytes()) for name in names}
+        lost = [key for key in theirs.get(layout.INFO, {}).get("features", ()) if key not in dataset.info.features]
+        commanded = theirs.get(layout.DECLARATION, {}).get("action", {}).get("convention") == "command"
+    if lost or (commanded and action != "command"):
+        change = f"remove {some(lost)}" if lost else f"replace the leader's command by the action '{action}'"
+        raise UsageError(
+            f"This push would {change} in {remote.repo_id}, so nothing was pushed. To add your episodes to it, run "
+            f"`fr3ds convert {remote.repo_id} -o NEW`, --append yours to NEW, and push that. Or pass --replace."
+        )
 
 
 def _declared_within(remote: Remote, commit: str, files: Mapping[str, str], ours: set[str]) -> bool:

@@ -57,6 +57,8 @@ def _with_noise(episode: Episode, noise: TeleopNoise, seed: int) -> Episode:
     action, before = episode.signals[ACTION], episode.declared["action"]
     random = np.random.default_rng([seed, *str(episode.provenance["fingerprint"]).encode()])
     declaration = {"convention": AUGMENTED, "of": before, "noise": noise.level, "seed": seed, "scale": noise.scale}
+    if before["convention"] == AUGMENTED:
+        episode = episode.noting("the source had noise added already, so this comes on top of it")
     signals = {**episode.signals, ACTION: replace(action, values=noise(action.values, random))}
     episode = replace(episode, signals=signals, declared={**episode.declared, "action": declaration})
     return (

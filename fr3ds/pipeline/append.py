@@ -24,7 +24,8 @@ from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
 from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.follower.saved import follower_from
-from fr3ds.names import ACTION, ACTION_EE, camera_name
+from fr3ds.names import ACTION, ACTION_EE, COMMAND, camera_name
+from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.frames import sampled_histogram
 from fr3ds.pipeline.options import Options
 from fr3ds.pipeline.part import Piece
@@ -83,7 +84,11 @@ class Existing:
                 clip=ee.clip or made["clipped"],
                 inherited=not ee.requested,
             )
-        action = self.convention if options.action == "auto" and self.convention in ("achieved", "recovered") else None
+        action = (
+            self.convention
+            if options.action == "auto" and self.convention in ("command", "achieved", "recovered")
+            else None
+        )
         if action == "recovered" and follower == FollowerChoice():
             follower = FollowerChoice(follower_from(declaration["action"].get("follower"), "the dataset's own filter"))
         sides = {side for camera in self._cameras.values() for side in (camera.height, camera.width)}
@@ -100,6 +105,20 @@ class Existing:
                 options.sizes, files_per_chunk=self._info.raw.get("chunks_size", options.sizes.files_per_chunk)
             ),
         )
+
+    def require_suitable(self, found: list[Found]) -> None:
+        """Say what no new episode has, before the plan takes the dataset's choices for the user's."""
+        outlines = [item.outline for item in found if item.listing.outline]
+        lacking = [
+            f"the camera {camera_name(key)}" for key in self._cameras if all(key not in o.cameras for o in outlines)
+        ]
+        lacking += ["the leader's command"] * (
+            self.convention == "command" and all(o.commanded != "arm" for o in outlines)
+        )
+        if lacking and outlines:
+            raise DataError(
+                f"Cannot append: {self.root} has {lacking[0]}, which {found[0].listing.path} lacks. Convert it apart."
+            )
 
     def fit(self, recipe: Recipe, codec: str | None) -> Recipe:
         """The recipe with the dataset's video formats, or an error that names what differs."""
@@ -118,7 +137,9 @@ class Existing:
                     f"Cannot append: the {aspect} is {there} in {self.root} but {here} in the new episodes. "
                     "Use the options that the dataset was made with, or convert these logs apart."
                 )
-        return replace(recipe, videos=self._cameras)
+        # Where the dataset was made without commands, new episodes are labelled as if they had none.
+        blind = self.convention != "command" and COMMAND not in self._info.features and recipe.commanded == "arm"
+        return replace(recipe, videos=self._cameras, commanded="gripper" if blind else recipe.commanded)
 
     def as_piece(self) -> Piece:
         """The whole dataset as one piece, for new ones to be compared with."""

@@ -40,7 +40,7 @@ def _derive(episode: Episode, options: EeOptions, from_command: bool) -> Episode
     joints = episode.signals[STATE].values[:, list(target.drives.values())]
     if options.urdf:
         arm = _urdf_arm(options, joints.shape[1], file_stamp(options.urdf))
-    elif joints.shape[1] == JOINT_COUNT and (is_franka(episode.robot) or logged):
+    elif joints.shape[1] == JOINT_COUNT and (is_franka(episode.robot) or (logged and not episode.robot)):
         arm = franka()
     else:
         raise DataError("fr3ds has no model of this robot; give one with --urdf")

@@ -43,7 +43,13 @@ class Recipe:
 
 def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Found], Recipe]:
     kept = _select(found, options, ledger)
-    kept = _agree(kept, lambda o: o.state_names, _describe_state, "Convert each robot's logs apart", ledger)
+    kept = _agree(
+        kept,
+        lambda o: o.state_names,
+        _describe_state,
+        "Convert each robot's logs apart, or give each episode's streams a folder of their own",
+        ledger,
+    )
     kept, action = (kept, AUGMENTED) if options.noise else _choose_action(kept, options.action, ledger)
     kept, fps = _choose_rate(kept, options.fps, action, ledger)
     kept, keys = _choose_cameras(kept, options, ledger)
@@ -123,7 +129,7 @@ def _agree(
 
 
 def _describe_state(names: tuple[str, ...]) -> str:
-    return f"a state of {len(names)} columns ({some(names, 16)})"
+    return f"a state of {len(names)} columns ({some(names, 16)})" if names else "no state"
 
 
 def _natural_action(outline: Outline) -> str:
@@ -200,12 +206,12 @@ def _choose_cameras(kept: list[Found], options: Options, ledger: Ledger) -> tupl
     for key, image in formats.items():
         if not options.video:
             ledger.leave_out(key, "--no-video")
-        elif named and key not in named and not (options.depth and key.removesuffix("_depth") in named):
-            ledger.leave_out(key, "not in --cameras")
         elif image.depth and options.version == V2_VERSION:
             ledger.leave_out(key, "v2.1 has no depth video")
         elif image.depth and not wants_depth and key not in named:
             ledger.leave_out(key, "depth is written only with --depth")
+        elif named and key not in named and not (options.depth and key.removesuffix("_depth") in named):
+            ledger.leave_out(key, "not in --cameras")
         elif any(key not in item.outline.cameras for item in kept):
             partial.append(key)
         elif not re.fullmatch(r"\w[\w. -]{0,200}", key):

@@ -90,6 +90,8 @@ def run(
             ledger = Ledger(options.skip_bad)
             found = discover(sources, converters, options.reading, output, ledger)
             check_apart(output, list({item.listing.path for item in found}))
+            if existing:
+                existing.require_suitable(found)
             kept, recipe = plan(found, options, ledger)
             recipe = existing.fit(recipe, options.codec) if existing else recipe
             known = _list_known(existing, folder) if existing else None
@@ -125,7 +127,8 @@ def run(
         features=contents.features,
         tasks=contents.tasks,
         sources=[origin.get("source", "") for origin in origins],
-        notes=ledger.notes,
+        notes=ledger.notes
+        + [f"there was no dataset at {output} to add to, so it is a new one"] * bool(how.append and not existing),
         left_out=ledger.left_out,
         skipped=ledger.skipped,
         resumed=resumed,

@@ -12,6 +12,7 @@ from fr3ds.episode import Array
 HOME = np.array([0.1, 0.6, -0.9, 0.2, 0.7, 0.0])  # rad
 TREND = np.array([25.0, -12.0, 60.0, 2.0, 4.0, -1.0])  # N and N m at full contact
 VIBRATION = np.array([14.0, 10.0, 18.0, 1.6, 2.0, 0.8])  # RMS at full contact
+IDLE = 0.25  # of the vibration, from the tool spinning in the air
 SENSOR_BIAS = np.array([3.0, -2.0, 9.0, 0.3, -0.2, 0.1])
 FREE_S = (9.0, 21.0)  # no contact; the built-in rig tares here
 _LEVERS = np.random.default_rng(0).normal(0, 1, (6, 6)) / TREND[:, None]  # from the wrench to the joints
@@ -44,7 +45,7 @@ class Grinding:
         return self.contact(times) * TREND
 
     def wrench(self, times: Array) -> Array:
-        return self.contact(times) * (TREND + VIBRATION * self._shake(times))
+        return self.trend(times) + (IDLE + (1 - IDLE) * self.contact(times)) * VIBRATION * self._shake(times)
 
     def joints(self, times: Array) -> Array:
         """The path, bent a little by the load."""

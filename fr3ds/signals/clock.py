@@ -7,6 +7,7 @@ from fr3ds.errors import DataError
 
 USUAL_RATES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 100, 125, 200, 250, 500, 1000)
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+DAY_S = 86_400
 MAX_SHARED_TIMES = 0.2  # share of the samples; past it the clock is too coarse to place them
 
 
@@ -35,6 +36,8 @@ def time_unit(times: Array) -> str | None:
     for unit, seconds in TIME_UNITS.items():
         if 1e9 < distinct[0] * seconds < 4e9 and step * seconds <= 2:
             return unit
+    if 36_526 < distinct[0] < 73_000 and 0 < step * DAY_S <= 0.25:  # a spreadsheet's dates, from 2000 to 2099
+        return "days"
     if step <= 0.25:
         return "s"
     counts_rows = step == 1

@@ -130,8 +130,11 @@ def _onto_grid(
         cameras=cameras,
         provenance={**template.provenance, "filters": filters},
     )
+    held = any(signal.sampling == "held" for signal in signals.values())
     how = "low-passed" if thinned else "interpolated"
-    return episode.noting(f"resampled to {fps:g} fps: motion {how}, commands held") if moved else episode
+    return (
+        episode.noting(f"resampled to {fps:g} fps: measurements {how}{', commands held' * held}") if moved else episode
+    )
 
 
 def clock_signal(times: Array) -> dict[str, Signal]:

@@ -21,6 +21,13 @@ FORMATS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 GREY, BLACK, BLUE, GREEN, ORANGE = "#999999", "#000000", "#0072B2", "#009E73", "#D55E00"
 COLOURS = {"leader": GREY, "recorded": BLACK, "command": BLUE, "recovered": GREEN, "achieved": ORANGE}
+_FONTS = (
+    "DejaVu Sans",
+    "Noto Sans CJK JP",
+    "Noto Sans CJK KR",
+    "NanumGothic",
+    "Apple SD Gothic Neo",
+)  # in order of trial
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
     "font.size": 9,
@@ -42,15 +49,20 @@ def plot_path(plot: str | Path | None) -> Path | None:
 @contextmanager
 def panels(path: Path, count: int, columns: int, size: tuple[float, float]) -> Iterator[list["Axes"]]:
     """Yield `count` axes of `size` inches each, then save the figure."""
-    from matplotlib import rc_context
+    from matplotlib import font_manager, rc_context
     from matplotlib.figure import Figure
 
     columns = min(columns, count)
     rows = -(-count // columns)
-    with rc_context(_STYLE), warnings.catch_warnings():
+    installed = font_manager.get_font_names()
+    fonts: dict[Any, Any] = {"font.family": [font for font in _FONTS if font in installed]}
+    with rc_context(_STYLE | fonts), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
         figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) if axis.get_scale() == "log"):
+            axis.set_major_formatter("{x:g}")  # its own labels are TeX, which is switched off
+            axis.set_minor_formatter("")
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=130)
 
