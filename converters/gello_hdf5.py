@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import h5py
 import numpy as np
@@ -52,6 +52,16 @@ ENTRIES = {
 }
 
 
+class _FileFacts(NamedTuple):
+    """What a file says of all its episodes, read once."""
+
+    scene: bool
+    rate: float  # nominal
+    task: str
+    robot: str | None
+    upside_down: bool
+
+
 def recognises(options: ReadOptions, path: Path) -> bool:
     # The suffix counts too, so that a damaged log is reported and not passed over.
     return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path))
@@ -63,17 +73,18 @@ def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
         scene = _is_scene(file)
         if not scene and not isinstance(file.get("data"), h5py.Group):
             raise DataError("this HDF5 file has neither a `data` group nor a `metadata` group with a scene_id")
-        parent = "" if scene else "data/"
+        facts, parent = _file_facts(file, scene), "" if scene else "data/"
         numbered = (re.fullmatch(r"(?:demo|episode)_(\d+)", name) for name in file[parent or "/"])
         for _, member in sorted((int(match[1]), parent + match[0]) for match in numbered if match):
             status = _status(file[member]) if scene else ""
             if status not in ("", "success", "failed"):
                 yield Listing(path, member, discarded=f"marked {status}")
             else:
-                yield listed(path, member, partial(_outline, file, member, stamp))
+                yield listed(path, member, partial(_outline, file[member], member, facts, stamp))
 
 
-def load(path: Path, member: str, fps: float, wanted: Sequence[str]) -> list[Episode]:
+def load(path: Path, detail: tuple[str, float, _FileFacts], fps: float, wanted: Sequence[str]) -> list[Episode]:
+    member, rate, facts = detail
     with _open(path) as file:
         group = file[member]
         entries, cameras = _entries(group), _cameras(group)
@@ -84,11 +95,11 @@ def load(path: Path, member: str, fps: float, wanted: Sequence[str]) -> list[Epi
         arrays = {word: _read(dataset, word) for word, dataset in entries.items()}
         used = {dataset.name.rpartition("/")[2] for dataset in entries.values()}
         unused = sorted(set(group["obs"]) - used - {name for name, _ in cameras.values()})
-        framing = _framing(group)
+        framing = _framing(group) if cameras else {}
         episode = Episode(
-            fps=_rate(file, entries),
-            signals=_signals(arrays, group),
-            tasks=one_task(_task(file, group), frames),
+            fps=rate,
+            signals=_signals(arrays, entries, group),
+            tasks=one_task(_task(group, facts), frames),
             cameras={
                 key: Camera(
                     image_format,
@@ -98,10 +109,10 @@ def load(path: Path, member: str, fps: float, wanted: Sequence[str]) -> list[Epi
                 )
                 for key, (name, image_format) in cameras.items()
             },
-            robot=_robot(file),
+            robot=facts.robot,
             left_out=tuple(LeftOut(f"obs/{name}", "not a known stream of this format") for name in unused),
         )
-        if cameras and "data" in file and _text(file["data"].attrs.get("macros_image_convention")) == "opengl":
+        if cameras and facts.upside_down:
             episode = episode.noting("images are upside down, as the simulator renders them")
     if "time" in arrays and np.abs(np.diff(arrays["time"][:, 0]) * episode.fps - 1).max(initial=0) > 0.9:
         episode = episode.noting("the recorder's clock skips or stalls; frames are kept as they are (see source_time)")
@@ -129,9 +140,9 @@ def _status(group: h5py.Group) -> str:
     return _text(group.attrs.get("quality_status")).lower()
 
 
-def _outline(file: h5py.File, member: str, stamp: str) -> Outline:
-    group = file[member]
+def _outline(group: h5py.Group, member: str, facts: _FileFacts, stamp: str) -> Outline:
     entries = _entries(group)
+    rate = _rate(facts.rate, entries)
     success = _status(group) or _text(group.attrs.get("success")).lower()
     outcome: Literal["success", "failed", "unknown"] = (
         "unknown" if not success else "success" if success in ("success", "true", "1", "1.0") else "failed"
@@ -139,14 +150,14 @@ def _outline(file: h5py.File, member: str, stamp: str) -> Outline:
     gripper_commanded = "gripper_command" in entries or _has_gripper_action(entries)
     return Outline(
         frames=len(entries["joints"]),
-        rate=_rate(file, entries),
+        rate=rate,
         state_names=_state_names(entries),
         cameras={key: image_format for key, (_, image_format) in _cameras(group).items()},
         stamp=stamp,
         commanded="arm" if "command" in entries else "gripper" if gripper_commanded else "nothing",
         outcome=outcome,
-        keep_if_failed=not _is_scene(file),
-        detail=member,
+        keep_if_failed=not facts.scene,
+        detail=(member, rate, facts),
     )
 
 
@@ -221,12 +232,21 @@ def _framing(group: h5py.Group) -> dict[str, Framing]:
         }
 
 
-def _json_attribute(file: h5py.File, name: str) -> dict[str, Any]:
-    return json.loads(_text(file["data"].attrs.get(name)) or "{}") if "data" in file else {}
+def _file_facts(file: h5py.File, scene: bool) -> _FileFacts:
+    attributes = file["data"].attrs if "data" in file else {}
+    environment, problem = (json.loads(_text(attributes.get(name)) or "{}") for name in ("env_args", "problem_info"))
+    settings = environment.get("env_kwargs", {})
+    robot = str(settings.get("robot") or "+".join(np.atleast_1d(settings.get("robots", [])))).lower()
+    return _FileFacts(
+        scene=scene,
+        rate=float(settings.get("control_freq", DEFAULT_FPS)),
+        task="".join(problem.get("language_instruction") or "").strip(),
+        robot="fr3" if "fr3" in robot or scene else robot or None,
+        upside_down=_text(attributes.get("macros_image_convention")) == "opengl",
+    )
 
 
-def _rate(file: h5py.File, entries: dict[str, h5py.Dataset]) -> float:
-    nominal = float(_json_attribute(file, "env_args").get("env_kwargs", {}).get("control_freq", DEFAULT_FPS))
+def _rate(nominal: float, entries: dict[str, h5py.Dataset]) -> float:
     if "time" not in entries or len(entries["time"]) < 3:
         return nominal
     times = _read(entries["time"], "time")[:, 0]
@@ -238,19 +258,12 @@ def _rate(file: h5py.File, entries: dict[str, h5py.Dataset]) -> float:
     return nominal if abs(measured / nominal - 1) < 0.1 else round(measured)
 
 
-def _task(file: h5py.File, group: h5py.Group) -> str:
-    text = _text(group.attrs.get("instruction"))
-    text = text or "".join(_json_attribute(file, "problem_info").get("language_instruction") or "").strip()
+def _task(group: h5py.Group, facts: _FileFacts) -> str:
+    text = _text(group.attrs.get("instruction")) or facts.task
     return text[1:-1] if re.fullmatch(r'"[^"]*"', text) else text
 
 
-def _robot(file: h5py.File) -> str | None:
-    settings = _json_attribute(file, "env_args").get("env_kwargs", {})
-    robot = str(settings.get("robot") or "+".join(np.atleast_1d(settings.get("robots", [])))).lower()
-    return "fr3" if "fr3" in robot or _is_scene(file) else robot or None
-
-
-def _signals(arrays: dict[str, Array], group: h5py.Group) -> dict[str, Signal]:
+def _signals(arrays: dict[str, Array], entries: dict[str, h5py.Dataset], group: h5py.Group) -> dict[str, Signal]:
     def joined(*words: str) -> Array:
         return np.hstack([arrays[word] for word in words if word in arrays])
 
@@ -258,7 +271,7 @@ def _signals(arrays: dict[str, Array], group: h5py.Group) -> dict[str, Signal]:
     units = tuple("m" if "finger" in c else u for c, u in zip(columns, names.joint_units(columns), strict=True))
     state = Signal(joined("joints", "gripper"), columns, units)
     signals = {names.STATE: state}
-    if "gripper_command" not in arrays and _has_gripper_action(_entries(group)):
+    if "gripper_command" not in arrays and _has_gripper_action(entries):
         # Closed is 1 in both of the collector's codings, and open is 0 or -1.
         threshold = 0.5 if _text(group.attrs.get("gripper_action_convention")) == "01" else 0
         arrays["gripper_command"] = (arrays["actions"][:, -1:] > threshold).astype(np.float32)

@@ -123,9 +123,8 @@ def _read(path: Path, rig: Rig, fps: float | None) -> _Recording:
             clock = read_clock(table, {TIME: [own]}, None) if own else main_clock
             mapped = rig.features.get(feature, Mapped(""))
             streams[feature], remarks = read_stream(table, clock, feature, features[feature], mapped)
-            notes += filter(
-                None, [clock.note, own and f"the {feature} is on the clock to its left, {own.name}", *remarks]
-            )
+            notes += filter(None, [clock.note, *remarks])
+            notes += [f"the {feature} is on the clock to its left, {own.name}"] if own else []
     if tables:
         _require_mapped(rig, [feature for feature in rig.features if feature != TIME], streams, tables[0])
     if not streams.keys() & {"state", "wrench"}:

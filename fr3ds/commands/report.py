@@ -1,6 +1,6 @@
 """`fr3ds report`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
 
@@ -16,7 +16,7 @@ from fr3ds.views import episode_views
 from fr3ds.views.figure import data_uri
 from fr3ds.views.page import is_report, render
 
-SIMULATED_EPISODES = 40
+SIMULATED_EPISODES, SIMULATED_FRAMES = 40, 10_000
 HORIZONS = (15, 10, 5)
 
 
@@ -62,6 +62,7 @@ def _simulate(scan: Scan) -> tuple[ChunkSimulation | None, str | None, str | Non
     name, motion = scan.dataset.title, scan.motion.sample(SIMULATED_EPISODES)
     try:
         shown = demonstrations_of(name, motion, [], scan.declaration.get("action", {}))
+        shown = replace(shown, episodes=[episode.start(SIMULATED_FRAMES) for episode in shown.episodes])
         longest = max(len(episode.state) for episode in shown.episodes)
         horizons = [horizon for horizon in HORIZONS if 3 * horizon < longest] or [HORIZONS[-1]]
         with data_uri() as (picture, uri):

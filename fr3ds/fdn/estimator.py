@@ -12,6 +12,8 @@ from fr3ds.fdn.feed import arrange, channel_mask
 from fr3ds.fdn.filters import CausalInputs
 from fr3ds.fdn.run import ONNX, finished_run
 
+_SLOWER_FUSIONS = ["SkipLayerNormFusion", "MatmulTransposeFusion"]  # on one window they cost a third more time
+
 
 class Estimate(NamedTuple):
     """Each is (T, 6) in N and N m. Row i is the wrench i + 1 samples after the latest."""
@@ -37,7 +39,7 @@ class Estimator:
         options.intra_op_num_threads = threads
         with reading(str(folder / ONNX)):
             self._session = onnxruntime.InferenceSession(
-                (folder / ONNX).read_bytes(), options, ["CPUExecutionProvider"]
+                (folder / ONNX).read_bytes(), options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
             )
         self.reset()
 

@@ -205,11 +205,12 @@ class Windows:
 
     def __getitem__(self, numbers: Array) -> Batch:
         """The batch of these (B,) windows."""
-        pasts, futures, to_trend = self._views
+        pasts, futures, (analysis, synthesis) = self._views
         episodes = np.searchsorted(self._firsts, numbers, "right") - 1
         rows = numbers + self._shifts[episodes]
         wrench = futures[rows]
-        trend = to_trend @ wrench
+        by_channel = wrench.transpose(0, 2, 1).reshape(-1, wrench.shape[1])
+        trend = np.ascontiguousarray((by_channel @ analysis @ synthesis).reshape(len(rows), 6, -1).transpose(0, 2, 1))
         return Batch(pasts[rows], self._masks[episodes], wrench, trend, wrench - trend)
 
     def batches(self, size: int = 64, epochs: int = 1, seed: int = 0) -> "Batches":
@@ -220,13 +221,16 @@ class Windows:
         return {name: value for name, value in vars(self).items() if name != "_views"}
 
     @cached_property
-    def _views(self) -> tuple[Array, Array, Array]:
+    def _views(self) -> tuple[Array, Array, tuple[Array, Array]]:
         feed, (inputs, wrench) = self._feed, self._feed.arrays()
         pasts, futures = (
             sliding_window_view(rows, steps, axis=0).transpose(0, 2, 1)
             for rows, steps in ((inputs, feed.history), (wrench[feed.history :], feed.horizon))
         )
-        return pasts, futures, band_matrix(feed.horizon, feed.fps, feed.config.trend_hz)
+        # A trend has few degrees of freedom, so its filter is the product of two thin matrices.
+        left, gains, right = np.linalg.svd(band_matrix(feed.horizon, feed.fps, feed.config.trend_hz))
+        kept = gains > 1e-6
+        return pasts, futures, (right[kept].T.copy(), (left[:, kept] * gains[kept]).T.copy())
 
 
 class Batches:

@@ -25,6 +25,9 @@ class Demonstration:
     state: Array  # (T, J) float64, in the dataset's units
     command: Array | None  # (T, J), recorded or recovered
 
+    def start(self, frames: int) -> "Demonstration":
+        return Demonstration(self.episode, self.state[:frames], None if self.command is None else self.command[:frames])
+
     @property
     def achieved(self) -> Array:
         """(T, J) the next state; the last frame holds."""

@@ -55,6 +55,7 @@ def _high_frequency_power(episodes: Sequence[Array], fps: float) -> float:
     power = 0.0
     for episode in episodes:
         velocity = np.diff(episode, axis=0)
-        spectrum = np.fft.rfft(velocity * np.hanning(len(velocity))[:, None], axis=0, norm="ortho")
-        power += float(np.square(np.abs(spectrum[np.fft.rfftfreq(len(velocity), 1 / fps) > HIGH_FREQUENCY_HZ])).sum())
+        size = 1 << (len(velocity) - 1).bit_length()  # a length with a large prime factor takes ten times as long
+        spectrum = np.fft.rfft(velocity * np.hanning(len(velocity))[:, None], size, axis=0, norm="ortho")
+        power += float(np.square(np.abs(spectrum[np.fft.rfftfreq(size, 1 / fps) > HIGH_FREQUENCY_HZ])).sum())
     return power

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +53,8 @@ class Part:
                 np.save(_Stream(file), values.astype(str) if values.dtype == object else values, allow_pickle=False)
         clips = [clip.path for piece in pieces for clip in piece.clips.values() if not Path(clip.path).is_absolute()]
         sizes = {name: (self.folder / name).stat().st_size for name in (self.file("npy").name, *clips)}
-        record = {"sizes": sizes, "pieces": [asdict(piece) for piece in pieces]}
-        self.file("tmp").write_text(json.dumps(record))
+        record = {"sizes": sizes, "pieces": pieces}
+        self.file("tmp").write_text(json.dumps(record, default=vars))
         self.file("tmp").replace(self.file("json"))
 
     def pieces(self) -> list[Piece]:

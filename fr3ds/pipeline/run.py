@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from fr3ds.pipeline.options import Options
 from fr3ds.pipeline.part import Part
 from fr3ds.pipeline.plan import Recipe, plan, require_episodes
 from fr3ds.pipeline.pool import available_cores, run_all
-from fr3ds.pipeline.task import Job, run_job
+from fr3ds.pipeline.task import Job, run_jobs
 from fr3ds.pipeline.workspace import Workspace, check_apart, check_replaceable
 from fr3ds.progress import progress_bar
 from fr3ds.source import Converter, file_stamp
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # Rough costs in seconds, only to tell whether starting worker processes pays.
 _COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 5e-3, 2e-5, 2e-8, 3.0
+_COST_OF_BUNDLE = 0.06
 
 
 @dataclass(frozen=True)
@@ -157,14 +158,15 @@ def _convert_episodes(
     workers = 1 if small else max(1, min(cores, len(todo)))
     on_ray = how.engine == "ray" and not how.dry_run
     jobs = (Job(item, recipe, part, how.dry_run, 1 if on_ray else cores // workers, known) for item, part in todo)
-    outcomes = run_on_ray(run_job, jobs, how.workers, folder) if on_ray else run_all(run_job, jobs, workers)
+    bundles = _bundles(jobs, how)
+    outcomes = run_on_ray(run_jobs, bundles, how.workers, folder) if on_ray else run_all(run_jobs, bundles, workers)
     problems = {}
     total = sum(item.outline.frames for item, _ in todo)
     with (
         progress_bar("Converting", total, how.progress) as advance,
         closing(outcomes) as results,
     ):
-        for job, problem in results:
+        for job, problem in (pair for bundle, found in results for pair in zip(bundle, found, strict=True)):
             if problem:
                 problems[job.part.key] = problem
                 if not ledger.skip_bad:
@@ -176,6 +178,18 @@ def _convert_episodes(
     good = [(item, part) for item, part in zip(kept, parts, strict=True) if part.key not in problems]
     require_episodes([item for item, _ in good], ledger)
     return [(item.listing.place, part) for item, part in good], len(kept) - len(todo)
+
+
+def _bundles(jobs: Iterable[Job], how: Execution) -> Iterator[list[Job]]:
+    """Short episodes travel together, since handing a job to a worker costs as much as converting one."""
+    bundle: list[Job] = []
+    cost = 0.0
+    for job in jobs:
+        bundle.append(job)
+        if (cost := cost + _cost(job.found, job.recipe, how)) >= _COST_OF_BUNDLE:
+            yield bundle
+            bundle, cost = [], 0.0
+    yield from [bundle] * bool(bundle)
 
 
 def _part_key(item: Found, settings: str) -> str:

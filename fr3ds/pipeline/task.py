@@ -36,6 +36,10 @@ class Job:
     known: Path | None  # a file with the fingerprints of the episodes that the dataset has already
 
 
+def run_jobs(jobs: list[Job]) -> list[str | None]:
+    return [run_job(job) for job in jobs]
+
+
 def run_job(job: Job) -> str | None:
     """Returns what is wrong with the episode, if it is bad."""
     found = job.found
