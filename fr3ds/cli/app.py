@@ -60,6 +60,7 @@ def options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; its threads only spin
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")  # loky's helper grumbles after Ctrl-C
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     app(prog_name="fr3ds")
