@@ -30,6 +30,7 @@ PEERS = {
     "kalanos": (["kalanos", "grade"], ["--json", "--full-frame-scan"]),
     "deepen-grade": (["deepen", "grade"], ["--json"]),
 }
+PATIENCE_S = 60
 BAD = re.compile("warn|fail|error|critical|major|minor|high|medium", re.IGNORECASE)
 
 
@@ -92,7 +93,11 @@ def speed(peers: Path, folder: Path) -> None:
             observation__effort=[noise(size=(3300, 14)) for _ in teleops],
         )
         contenders = {"fr3ds": [*FR3DS, "validate"]}
-        contenders |= {name: [peers / command[0], *command[1:]] for name, (command, _) in PEERS.items() if scale == 1}
+        contenders |= {
+            name: ["timeout", PATIENCE_S, peers / command[0], *command[1:]]
+            for name, (command, _) in PEERS.items()
+            if scale == 1
+        }
         ours = 0.0
         for name, command in contenders.items():
             warm(root)
@@ -101,6 +106,7 @@ def speed(peers: Path, folder: Path) -> None:
             run = min(runs, key=lambda run: run.seconds)
             ours = ours or run.seconds
             figures = (f"{run.seconds:.2f} s", f"{run.seconds / ours:.1f}x", f"{run.peak_mb:.0f} MB")
+            figures = (f"stopped at {PATIENCE_S} s", f"over {figures[1]}", "") if run.seconds >= PATIENCE_S else figures
             rows.append((name, f"{396_000 * scale:,}", *figures))
     print_table(("validator", "frames of 36 channels", "time", "vs fr3ds", "peak memory"), rows)
 
