@@ -239,7 +239,8 @@ def _camera_stream(scene: Scene, key: str) -> Stream:
     if abs(len(stamps) - frames) > MISSING_FRAMES or not (np.diff(stamps) >= 0).all():
         raise DataError(f"the timestamps of {name} are out of order, or not one for each frame of its video")
     times, numbers = np.unique(stamps[:frames] / 1000, return_index=True)
-    camera = Camera(image_format, partial(_read_video, path, image_format), numbers)
+    decode = partial(video_frames, path, size=(image_format.height, image_format.width))
+    camera = Camera(image_format, partial(_read_video, path, image_format), numbers, decode=decode)
     return Stream(name, times, cameras={key: camera}, splits=False, least_gap=CAMERA_GAP_S)
 
 

@@ -113,6 +113,8 @@ class Camera:
     frames: Array  # (T,) the source frame shown at each tick; never decreasing
     framing: Framing = Framing()
     video: Path | None = None  # the file that `frames` counts in, if its packets may be copied
+    # The frames as a decoder gives them, which an encoder can take without a detour through RGB.
+    decode: Callable[[Array], Iterator[Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import fr3ds
 from fr3ds.dataset.depth import millimetre_by_code
 from fr3ds.episode import DepthScale
 from fr3ds.names import EE_POSE, STATE, VELOCITY, WRENCH
-from fr3ds.samples.images import depth_card, read_card
+from fr3ds.samples.images import card, depth_card, read_card
 from fr3ds.samples.rh20t import SERIALS, START_MS, joints_at, turn_at, wrench_at, write_scene
 
 CAMERA = f"observation.images.cam_{SERIALS[0]}"
@@ -50,6 +50,11 @@ def test_each_frame_is_the_nearest_and_depth_is_in_millimetres(tmp_path, out, sm
     stamps, times = (np.array(clock if small else clock["color"]) - START_MS) / 1000, seconds(out)
     shown = [read_card(image) for image in images(out, CAMERA, 0)]
     np.testing.assert_allclose(np.abs(stamps[shown] - times), np.abs(stamps - times[:, None]).min(axis=1), atol=1e-6)
+    assert (
+        np.abs(images(out, CAMERA, 0)[3].astype(int) - card(shown[3], *images(out, CAMERA, 0)[3].shape[:2])).mean() < 2
+    )
+    with av.open(str(next(out.glob(f"videos/{CAMERA}/*/*")))) as video:
+        assert [packet.is_keyframe for packet in video.demux(video=0)][:6] == [True, False] * 3
     depth = millimetre_by_code(DepthScale())[images(out, f"{CAMERA}_depth", 0, "gray12le")[3]]
     assert np.abs(depth.astype(int) - depth_card(shown[3], *depth.shape)).max() <= 2
     np.testing.assert_allclose(

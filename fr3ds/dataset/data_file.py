@@ -22,7 +22,7 @@ def open_parquet(path: Path) -> pq.ParquetFile:
     """Open a parquet file, or say what is there instead."""
     require_file(path)
     try:
-        return pq.ParquetFile(path)
+        return pq.ParquetFile(path, pre_buffer=False)  # it would keep the last column read in memory
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DataError(f"{path} {describe_damage(path)}") from error
 

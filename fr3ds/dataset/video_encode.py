@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.video.frame import PictureType
 
 from fr3ds.dataset.depth import code_by_millimetre
 from fr3ds.dataset.scaler import scaler
@@ -44,8 +45,8 @@ def _encoder(video: ImageFormat) -> Encoder:
     return DEPTH_ENCODER if video.depth else ENCODERS[str(video.codec)]
 
 
-def encode(images: Iterable[Array], path: Path, video: ImageFormat, fps: float) -> None:
-    """Write (h, w, 3) uint8 RGB, or (h, w) uint16 millimetres, as an mp4."""
+def encode(images: Iterable[Array | av.VideoFrame], path: Path, video: ImageFormat, fps: float) -> None:
+    """Write (h, w, 3) uint8 RGB, or (h, w) uint16 millimetres, or decoded frames, as an mp4."""
     os.environ.setdefault("SVT_LOG", "1")  # errors only
     encoder = _encoder(video)
     options = {"g": KEYFRAME_INTERVAL, "crf": encoder.crf, "preset": encoder.preset, **encoder.extra_options}
@@ -58,7 +59,10 @@ def encode(images: Iterable[Array], path: Path, video: ImageFormat, fps: float) 
         context.height, context.width, context.pix_fmt = video.height, video.width, video.pix_fmt
         context.thread_count = 1
         for number, image in enumerate(images):
-            if video.depth:
+            if isinstance(image, av.VideoFrame):
+                frame = image
+                frame.pict_type, frame.time_base = PictureType.NONE, 1 / frame_rate(fps)  # not the source's keyframes
+            elif video.depth:
                 frame = av.VideoFrame.from_ndarray(code_by_millimetre(video.depth)[image], DEPTH_PIX_FMT)
             else:
                 frame = to_planes(av.VideoFrame.from_numpy_buffer(image))

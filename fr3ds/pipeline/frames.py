@@ -1,6 +1,6 @@
 """Turn one camera of one episode into a clip and a histogram, copying its video where that will do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from fr3ds.dataset.video_index import index_video
 from fr3ds.dataset.video_join import Clip, find_clip
 from fr3ds.episode import Array, Camera, Episode, ImageFormat, Window
 
-SAMPLED_FRAMES = 24  # decoded for the statistics of a copied clip
+SAMPLED_FRAMES = 24  # for the statistics of a clip that is not made from RGB images
+_BT601, _FULL_RANGE = (2, 5, 6), 2  # FFmpeg's codes: unspecified counts as BT.601, which is what we write
 
 
 def copyable_clip(camera: Camera, video: ImageFormat, fps: float) -> Clip | None:
@@ -26,15 +27,19 @@ def copyable_clip(camera: Camera, video: ImageFormat, fps: float) -> Clip | None
     return find_clip(camera.video.absolute(), index, camera.frames, fps)
 
 
+def _sample(frames: Array) -> Array:
+    return np.unique(np.linspace(frames[0], frames[-1], SAMPLED_FRAMES).round().astype(int))
+
+
 def sampled_histogram(camera: Camera) -> Array:
     """(channels, levels) pixel counts of some frames, scaled to the whole episode."""
-    sample = np.unique(np.linspace(camera.frames[0], camera.frames[-1], SAMPLED_FRAMES).round().astype(int))
+    sample = _sample(camera.frames)
     images = camera.read(sample, Window(0, 0, camera.format.height, camera.format.width))
     return sum(map(histogram, images), np.zeros(1)) * (len(camera.frames) / len(sample))
 
 
 def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, path: Path) -> tuple[Clip, Array]:
-    """Also returns the (channels, levels) counts of every pixel that went into the encoder."""
+    """Also returns the (channels, levels) counts of the pixels that went into the encoder."""
     counts = np.zeros((1, 2**16) if video.depth else (3, 2**8))
 
     def counted() -> Iterator[Array]:
@@ -43,7 +48,19 @@ def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, pa
             np.add(counts, histogram(image) * times, out=counts)
             yield from [image] * times
 
-    encode(counted(), path, video, fps)
+    def passed_through(decode: Callable[[Array], Iterator[VideoFrame]]) -> Iterator[Array | VideoFrame]:
+        frames, repeats = np.unique(camera.frames, return_counts=True)
+        sampled, to_rgb = _sample(np.arange(len(frames))), scaler(format="rgb24")
+        for number, (frame, times) in enumerate(zip(decode(frames), repeats.tolist(), strict=True)):
+            if number in sampled:
+                np.add(counts, histogram(to_rgb(frame).to_ndarray()) * len(camera.frames) / len(sampled), out=counts)
+            as_ours = (
+                frame.format.name == video.pix_fmt and frame.colorspace in _BT601 and frame.color_range != _FULL_RANGE
+            )
+            yield from [frame if as_ours else to_rgb(frame).to_ndarray()] * times
+
+    whole = not video.depth and (camera.format.height, camera.format.width) == (video.height, video.width)
+    encode(passed_through(camera.decode) if camera.decode and whole else counted(), path, video, fps)
     clip = find_clip(path, index_video(path), np.arange(len(camera.frames)), fps)
     assert clip is not None  # the encoder starts on a keyframe and keeps the grid
     return clip, counts
