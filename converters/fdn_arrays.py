@@ -117,4 +117,4 @@ def _signal(signal: str, values: Array) -> dict[str, Signal]:
     return {f"observation.{signal}": Signal(values)}  # jointvel too: it is derived, not measured
 
 
-CONVERTER = Converter("fdn", "folder of FDN's npy_<signal> arrays", recognises, list_episodes, load)
+CONVERTER = Converter("fdn", "folder of FDN's npy_<signal> arrays", recognises, list_episodes, load, ("rig",))

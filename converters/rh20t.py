@@ -169,5 +169,12 @@ def _videos(folders: list[Path], config: int) -> dict[str, Video]:
 
 
 CONVERTER = Converter(
-    "rh20t", "RH20T's scene folders", recognises, list_episodes, load_scene, together=True, skips_bad=True
+    "rh20t",
+    "RH20T's scene folders",
+    recognises,
+    list_episodes,
+    load_scene,
+    ("config", "task_ids", "min_rating", "licence", "wrench_window", "fix_kuka_orientation"),
+    together=True,
+    skips_bad=True,
 )

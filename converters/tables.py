@@ -192,6 +192,8 @@ def _with_grippers(signals: dict[str, Signal]) -> dict[str, Signal]:
 
 
 HYDRAULIC = Converter(
-    "hydraulic", "folder of the hydraulic rig's .mat streams", recognises_hydraulic, list_hydraulic, load
+    "hydraulic", "folder of the hydraulic rig's .mat streams", recognises_hydraulic, list_hydraulic, load, ("rig",)
 )
-CONVERTER = Converter("table", "CSV, TSV, Parquet, .mat or .npz table", recognises, list_episodes, load, yields=1)
+CONVERTER = Converter(
+    "table", "CSV, TSV, Parquet, .mat or .npz table", recognises, list_episodes, load, ("rig",), yields=1
+)

@@ -71,6 +71,7 @@ class Converter:
     # (path, outline.detail, fps, cameras wanted) -> the episode, in pieces if its clock has long gaps.
     # Only a source with uneven clocks uses the last two; the pipeline retimes the others.
     load: Callable[[Path, Any, float, Sequence[str]], list[Episode]]
+    options: tuple[str, ...] = ()  # of `ReadOptions`, beside `fps`, that it uses
     together: bool = False  # `list_episodes` gets all of its paths at once, since an episode can lie in several
     skips_bad: bool = False  # every download has bad episodes, so they are listed and do not stop the run
     yields: int = 0  # in a folder, to formats with a lower number: notes in a table, or an earlier conversion

@@ -74,6 +74,7 @@ def test_json_and_exit_status(logs, out):
         ("--episodes 7", "no episode 7"),
         ("--episodes 2-1", "like 0-9,12"),
         ("--urdf absent.urdf", "is not a file"),
+        ("--min-rating 0", "--min-rating does not apply"),
         ("--no-video --depth", "cannot go with"),
     ],
 )

@@ -129,3 +129,15 @@ def test_lerobot_trains_act_on_it(converted, tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     assert "loss:" in done.stderr and "loss:nan" not in done.stderr
     assert list((tmp_path / "run").rglob("model.safetensors"))
+
+
+@pytest.mark.parametrize("kind", ["table", "hydraulic", "fdn", "rh20t"])
+def test_lerobot_reads_force_data(tmp_path, out, kind):
+    from lerobot.datasets import LeRobotDataset
+
+    fr3ds.convert(fr3ds.sample(kind, tmp_path / "logs").folder, out, episodes=[0, 1], wrench_window=kind == "rh20t")
+    dataset, wrench = LeRobotDataset("local/test", root=out), column(out, "observation.wrench")
+    for row in np.linspace(0, len(wrench) - 1, 20).astype(int).tolist():
+        np.testing.assert_array_equal(dataset[row]["observation.wrench"], wrench[row])
+    assert kind != "rh20t" or dataset[3]["observation.wrench_window"].shape == (10, 6)
+    assert len(dataset) == len(wrench) and fr3ds.validate(out).ok

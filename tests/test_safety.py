@@ -13,6 +13,7 @@ import pytest
 from helpers import FR3DS, cli, column, digests
 
 import fr3ds
+from fr3ds.pipeline.pool import run_all
 from fr3ds.pipeline.workspace import Workspace
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.teleop import teleoperate
@@ -158,3 +159,13 @@ def test_video_does_not_depend_on_what_memory_held_before(logs, tmp_path):
         options = ("--image-size", 224, "--episodes", 1, "--cameras", "agent")
         cli("convert", logs, "-o", tmp_path / byte, *options, env=os.environ | {"MALLOC_PERTURB_": byte}, check=True)
     assert digests(tmp_path / "1") == digests(tmp_path / "60") == digests(tmp_path / "170")
+
+
+def test_a_killed_worker_is_reported():
+    with pytest.raises(fr3ds.UsageError, match="worker process died"):
+        list(run_all(os._exit, [1, 1], 2))
+
+
+def test_an_output_that_cannot_be_written_is_named(logs):
+    with pytest.raises(fr3ds.UsageError, match=r"Cannot write .*Choose another folder"):
+        fr3ds.convert(logs, logs / "dataset")

@@ -41,6 +41,12 @@ def discover(
                 name = title if path == source else path.relative_to(source).as_posix()
                 identity = converter.name if converter.together else path.resolve()
                 groups.setdefault(identity, (converter, {}))[1].setdefault(path, name)
+    used = {"fps", *(name for converter, _ in groups.values() for name in converter.options)}
+    for name in (
+        name for name, value in vars(options).items() if name not in used and value != getattr(ReadOptions, name)
+    ):
+        option = "--rig or --map" if name == "rig" else f"--{name.replace('_', '-')}"
+        raise UsageError(f"{option} does not apply to logs of this format. Leave it out.")
     ledger.skip_bad |= all(converter.skips_bad for converter, _ in groups.values())
     return [item for converter, paths in groups.values() for item in _episodes(converter, paths, options, ledger)]
 
