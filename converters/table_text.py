@@ -171,7 +171,8 @@ def _numbers(cells: pa.ChunkedArray, decimal: str | None, name: str) -> Array:
     pattern = (
         rf"^[-+]?((\d*|[1-9]\d{{0,2}}([{group} '\x{{a0}}\x{{202f}}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?|inf(inity)?)$"
     )
-    _require(cells, pattern, name, "which is not a number like the others")
+    for required in (pattern, r"^[^e]*\d|inf"):
+        _require(cells, required, name, "which is not a number like the others")
     plain = pc.replace_substring(
         pc.replace_substring_regex(cells, rf"[{group} '\x{{a0}}\x{{202f}}]|^\+", ""), mark, "."
     )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import digests
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.io import savemat
 
@@ -81,6 +81,7 @@ def test_declared_sizes_far_beyond_the_file_are_refused(tmp_path, out):
 
 
 @settings(max_examples=10 * ROUNDS)
+@example("20;4; .")
 @given(st.text('0123456789.,;\t \n\r"-e:#[]tq', max_size=80))
 def test_any_text_is_a_table_or_a_clear_error(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.csv"
