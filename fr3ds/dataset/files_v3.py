@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,9 @@ class V3Files:
         }
 
     def close(self) -> None:
-        for writer in (*self._videos.values(), self._data):
-            if writer is not None:
-                writer.close()
+        with ExitStack() as stack:  # closes them all, even if the disk is full
+            for writer in filter(None, (*self._videos.values(), self._data)):
+                stack.callback(writer.close)
 
     def _append_data(self, table: pa.Table) -> None:
         size = table.get_total_buffer_size()
