@@ -26,7 +26,7 @@ MISSING = pa.array(
     ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "#div/0!", "#value!", "#ref!", "#num!", "#name?"]
 )
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_FOOTER = re.compile(r'[,;\t]+|"?(?!nan|inf)[^\W\d]{3}.*', re.IGNORECASE)
+_FOOTER = re.compile(r'[,;\t]*|"?(?!nan|inf)[^\W\d]{3}.*', re.IGNORECASE)
 _CLOCK = r"(?P<h>\d{1,2}):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)\s*(?P<half>[ap]m)?"
 
 
@@ -53,10 +53,11 @@ def read_text_table(path: Path) -> Table:
     body = text.split("\n", layout.skipped_lines)[-1].rstrip(" \n\x00\x1a")
     if layout.separator == " ":
         body = re.sub(r"(?m)^ +| +$| +(?= )", "", body)
-    left_out = []
-    while layout.starts_with_number and _FOOTER.fullmatch(last := body[body.rfind("\n") + 1 :]):
+    left_out, end = [], len(body)
+    while layout.starts_with_number and end > 0 and _FOOTER.fullmatch(last := body[body.rfind("\n", 0, end) + 1 : end]):
         left_out += [LeftOut(f"the row {last[:20]!r}", "a summary below the samples")] * any(map(str.isalpha, last))
-        body = body[: -len(last)].rstrip("\n")
+        end -= len(last) + 1
+    body = body[: max(end, 0)]
     cut_short = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:

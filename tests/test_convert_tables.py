@@ -65,6 +65,7 @@ SPELLINGS = {
     "units above": "s,rad,rad,rad,kN,kN,kN,Nm,Nm,Nm\n" + text(rows=KILO),
     "units after a line break": text([f'"{h}\n[kN]"' if h[0] == "f" else h for h in HEADER], KILO),
     "units after 'in'": text([f"{h} in kN" if h[0] == "f" else h for h in HEADER], KILO),
+    "a sheet's worth of empty rows": text() + ",,,,,,,,,\n" * 300_000,
     "a summary row": text() + ",,,,,,,,,\nAverage,1,1,1,1,1,1,1,1,#DIV/0!\n",
     "side by side": text([*HEADER[:4], "time", *HEADER[4:]], np.column_stack([ROWS[:, :4], TIMES[::-1], FORCES[::-1]])),
     "spreadsheet dates": with_times(lambda t: f"{46391.5 + t / 86400:.12f}"),
