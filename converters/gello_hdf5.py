@@ -76,11 +76,11 @@ def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
         facts, parent = _file_facts(file, scene), "" if scene else "data/"
         numbered = (re.fullmatch(r"(?:demo|episode)_(\d+)", name) for name in file[parent or "/"])
         for _, member in sorted((int(match[1]), parent + match[0]) for match in numbered if match):
-            status = _status(file[member]) if scene else ""
+            status = _status(group) if scene and (group := file.get(member)) else ""
             if status not in ("", "success", "failed"):
                 yield Listing(path, member, discarded=f"marked {status}")
             else:
-                yield listed(path, member, partial(_outline, file[member], member, facts, stamp))
+                yield listed(path, member, partial(_outline, file, member, facts, stamp))
 
 
 def load(path: Path, detail: tuple[str, float, _FileFacts], fps: float, wanted: Sequence[str]) -> list[Episode]:
@@ -140,7 +140,8 @@ def _status(group: h5py.Group) -> str:
     return _text(group.attrs.get("quality_status")).lower()
 
 
-def _outline(group: h5py.Group, member: str, facts: _FileFacts, stamp: str) -> Outline:
+def _outline(file: h5py.File, member: str, facts: _FileFacts, stamp: str) -> Outline:
+    group = file[member]
     entries = _entries(group)
     rate = _rate(facts.rate, entries)
     success = _status(group) or _text(group.attrs.get("success")).lower()

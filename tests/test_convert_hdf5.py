@@ -237,6 +237,16 @@ def test_a_bad_episode_stops_the_run_unless_skipped(logs, out, damage, cause):
     assert result.episodes == 2 and "demo_1" in result.skipped[0].what and cause in result.skipped[0].reason
 
 
+@pytest.mark.parametrize(("scene", "member"), [(False, "data/demo_1"), (True, "episode_001")])
+def test_an_episode_that_cannot_be_opened_does_not_hide_its_neighbours(tmp_path, teleops, out, scene, member):
+    logs = write_collector_file(tmp_path / "logs.hdf5", teleops, scene=scene, size=None)
+    delete(logs, member)
+    with h5py.File(logs, "r+") as file:
+        file[member] = h5py.SoftLink("/lost")
+    result = fr3ds.convert(logs, out, video=False, skip_bad=True)
+    assert result.episodes == 2 and member in result.skipped[0].what
+
+
 @pytest.mark.parametrize("keep", [0, 5000])
 def test_a_truncated_file_is_not_passed_over(logs, out, keep):
     logs.with_name("cut.hdf5").write_bytes(logs.read_bytes()[:keep])
