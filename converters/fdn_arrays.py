@@ -13,6 +13,7 @@ from fr3ds.episode import Array, Episode, Signal, one_task
 from fr3ds.errors import DataError, UsageError, reading
 from fr3ds.rig import Rig, load_rig
 from fr3ds.signals.clock import TIME_UNITS, time_unit, typical_rate
+from fr3ds.signals.resample import clock_signal
 from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed, natural_order
 
 RATE = 100
@@ -73,7 +74,7 @@ def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list
                 values = values.astype(np.float64) + _array(start)
         signals |= _signal(signal, np.asarray(values, np.float64 if signal == "timestamp" else np.float32))
     if seconds is not None:
-        signals[names.SOURCE_TIME] = Signal(seconds[:, None], units=("s",))
+        signals |= clock_signal(seconds)
     facts = detail.rig.facts(detail.files["jointpos"].stem)
     episode = Episode(
         fps=detail.rate,

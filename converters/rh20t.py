@@ -150,7 +150,7 @@ def _rated_out(rating: object, least: int | None) -> str | None:
 
 
 def _videos(folders: list[Path], config: int) -> dict[str, Video]:
-    """By feature key. A camera counts if its video and its clock are there."""
+    """By feature key. A camera counts if its video is there and not empty."""
     videos: dict[str, Video] = {}
     for folder in folders:
         for camera in sorted(name for name in os.listdir(folder) if name.startswith("cam_")):  # noqa: PTH208

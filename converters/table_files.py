@@ -53,8 +53,7 @@ def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Table:
     matrices = {name: matrix for name, matrix in matrices.items() if matrix.dtype.kind in "biuf"}
     if not matrices:
         raise DataError(f"{path.name} holds no array of numbers")
-    vectors = [len(matrix) for matrix in matrices.values() if matrix.shape[1] == 1]
-    rows = max(vectors + [max(matrix.shape) for matrix in matrices.values()])
+    rows = max(max(matrix.shape) for matrix in matrices.values())
     columns: list[Column] = []
     for header, matrix in matrices.items():
         matrix = matrix.T if len(matrix) != rows and matrix.shape[1] > len(matrix) else matrix

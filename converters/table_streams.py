@@ -9,13 +9,12 @@ import numpy as np
 from fr3ds import names
 from fr3ds.converters.table_columns import Column, Table
 from fr3ds.converters.units import to_si
-from fr3ds.episode import Array, Signal, check_length
+from fr3ds.episode import MAX_JOINT_RAD, Array, Signal, check_length
 from fr3ds.errors import DataError
 from fr3ds.rig import KEYS, TIME, Mapped, Seconds
 from fr3ds.signals.clock import time_order, time_unit
 from fr3ds.signals.resample import Stream
 
-MAX_JOINT_RAD = 4 * np.pi
 # The SI units that a feature's columns may come in. The first is assumed where none is stated.
 _DIMENSIONS = {"state": ("rad", "m"), "command": ("rad", "m"), "velocity": ("rad/s", "m/s")}
 _QUANTITIES = {"state": "pos", "command": "pos", "velocity": "vel", "effort": "effort"}

@@ -18,6 +18,7 @@ from fr3ds.converters.table_columns import Column, Table
 from fr3ds.converters.units import split_unit, to_si
 from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError
+from fr3ds.signals.clock import DAY_S
 
 SAMPLED_LINES = 300
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp949"]
@@ -192,9 +193,9 @@ def text_to_seconds(cells: pa.ChunkedArray, name: str) -> Array:
     times = np.where(half == "", hours, hours % 12 + 12 * (half == "pm")) * 3600 + minutes * 60 + seconds
     days = pc.struct_field(pc.extract_regex(cells, r"^(?P<day>\d{4}-\d\d-\d\d)"), "day")
     if days.null_count == cells.null_count:
-        return times + 86400 * pc.cast(pc.cast(pc.cast(days, pa.date32()), pa.int32()), pa.float64()).to_numpy()
+        return times + DAY_S * pc.cast(pc.cast(pc.cast(days, pa.date32()), pa.int32()), pa.float64()).to_numpy()
     known = np.isfinite(times)
-    times[known] = np.unwrap(times[known], period=86400)  # past midnight
+    times[known] = np.unwrap(times[known], period=DAY_S)  # past midnight
     return times
 
 

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 
 MAX_FRAMES = 5_000_000  # per episode: 14 hours at 100 Hz
 MAX_IMAGE_SIDE = 8192
+MAX_JOINT_RAD = 4 * np.pi  # beyond it, an angle is hardly in radians
 
 
 @dataclass(frozen=True)

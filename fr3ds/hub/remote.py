@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
@@ -44,6 +45,7 @@ class Remote:
     def __init__(self, repo_id: str) -> None:
         self.repo_id, self._api = repo_id, HfApi()
         self.url = f"{self._api.endpoint}/datasets/{repo_id}"
+        self.files = cache(self._list_files)  # a commit never changes
 
     def refs(self) -> tuple[dict[str, str], list[str]] | None:
         """The commit of each branch and the names of the tags, or None if there is no such repo."""
@@ -75,7 +77,7 @@ class Remote:
             lambda: self._api.create_repo(self.repo_id, repo_type="dataset", private=private, exist_ok=True),
         )
 
-    def files(self, commit: str) -> dict[str, str]:
+    def _list_files(self, commit: str) -> dict[str, str]:
         """A hash for each path."""
         entries = call(
             self.repo_id,

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fr3ds.episode import Episode, Signal
+from fr3ds.episode import MAX_JOINT_RAD, Episode, Signal
 from fr3ds.errors import DataError
 from fr3ds.kinematics.arm import Arm, franka, from_urdf
 from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
@@ -16,7 +16,6 @@ from fr3ds.source import file_stamp
 
 DEFAULT_SCALE_M = 0.1
 DEFAULT_ROT_SCALE_RAD = 0.5
-MAX_JOINT_RAD = 4 * np.pi
 
 
 def with_ee_action(episode: Episode, options: EeOptions, from_command: bool) -> Episode:

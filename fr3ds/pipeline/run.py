@@ -152,16 +152,16 @@ def _convert_episodes(
     """The finished parts with their places, in order, and how many were finished already."""
     settings = repr((__version__, recipe, known and known.name, recipe.ee.urdf and file_stamp(recipe.ee.urdf)))
     parts = [Part(folder, _part_key(item, settings)) for item in kept]
-    todo = [(item, part) for item, part in zip(kept, parts, strict=True) if not part.finished()]
+    unfinished = [(item, part) for item, part in zip(kept, parts, strict=True) if not part.finished()]
     cores = how.workers or available_cores()
-    small = how.workers is None and sum(_cost(item, recipe, how) for item, _ in todo) < _COST_OF_WORKERS
-    workers = 1 if small else max(1, min(cores, len(todo)))
+    small = how.workers is None and sum(_cost(item, recipe, how) for item, _ in unfinished) < _COST_OF_WORKERS
+    workers = 1 if small else max(1, min(cores, len(unfinished)))
     on_ray = how.engine == "ray" and not how.dry_run
-    jobs = (Job(item, recipe, part, how.dry_run, 1 if on_ray else cores // workers, known) for item, part in todo)
+    jobs = (Job(item, recipe, part, how.dry_run, 1 if on_ray else cores // workers, known) for item, part in unfinished)
     bundles = _bundles(jobs, how)
     outcomes = run_on_ray(run_jobs, bundles, how.workers, folder) if on_ray else run_all(run_jobs, bundles, workers)
     problems = {}
-    total = sum(item.outline.frames for item, _ in todo)
+    total = sum(item.outline.frames for item, _ in unfinished)
     with (
         progress_bar("Converting", total, how.progress) as advance,
         closing(outcomes) as results,
@@ -172,12 +172,12 @@ def _convert_episodes(
                 if not ledger.skip_bad:
                     break
             advance(job.found.outline.frames)
-    for item, part in todo:
+    for item, part in unfinished:
         if part.key in problems:
             ledger.reject(item.listing.place, problems[part.key])
     good = [(item, part) for item, part in zip(kept, parts, strict=True) if part.key not in problems]
     require_episodes([item for item, _ in good], ledger)
-    return [(item.listing.place, part) for item, part in good], len(kept) - len(todo)
+    return [(item.listing.place, part) for item, part in good], len(kept) - len(unfinished)
 
 
 def _bundles(jobs: Iterable[Job], how: Execution) -> Iterator[list[Job]]:
