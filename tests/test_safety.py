@@ -91,7 +91,7 @@ def test_a_changed_source_or_option_is_not_resumed(logs, out):
     assert column(out, "observation.state")[0, 0] == 0.125
 
 
-def test_overwrite_replaces_only_a_dataset_that_holds_nothing_else(logs, out):
+def test_overwrite_replaces_only_a_dataset_that_holds_no_source(logs, out):
     out.mkdir()
     fr3ds.convert(logs, out, video=False)
     with pytest.raises(fr3ds.UsageError, match="--overwrite"):
@@ -99,7 +99,6 @@ def test_overwrite_replaces_only_a_dataset_that_holds_nothing_else(logs, out):
     shutil.copy(logs, out / "data/raw.hdf5")
     before = digests(out.parent)
     for source, output, message in (
-        (logs, out, "raw.hdf5 is not part of a dataset"),
         (out / "data/raw.hdf5", out, "holds the source"),
         (out, out, "holds the source"),
         (out, out / "copy", "inside the dataset"),
@@ -109,7 +108,6 @@ def test_overwrite_replaces_only_a_dataset_that_holds_nothing_else(logs, out):
         with pytest.raises(fr3ds.UsageError, match=message):
             fr3ds.convert(source, output, overwrite=True)
     assert digests(out.parent) == before
-    (out / "data/raw.hdf5").unlink()
     assert fr3ds.convert(logs, out, episodes=[0], overwrite=True).episodes == 1
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -22,12 +23,14 @@ EPISODES_PER_FILE = 1000  # each is a row group, and readers parse a file's whol
 
 
 class _Series:
-    """The numbered files of one template, after any that are there."""
+    """The numbered files of one template, after any in the `earlier` dataset."""
 
-    def __init__(self, root: Path, template: str, sizes: layout.FileSizes) -> None:
+    def __init__(self, root: Path, template: str, sizes: layout.FileSizes, earlier: Path | None) -> None:
         self._root, self._template, self._per_chunk = root, template, sizes.files_per_chunk
-        self.existing = sorted((root / template).parents[1].glob("chunk-*/file-*"))
-        numbers = [(int(path.parent.name[6:]), int(path.stem[5:])) for path in self.existing]
+        paths = (earlier / template).parents[1].glob(f"*/*{Path(template).suffix}") if earlier else ()
+        found = {path: re.fullmatch(r"chunk-(\d+)/file-(\d+)", f"{path.parent.name}/{path.stem}") for path in paths}
+        self.existing = sorted(path for path, match in found.items() if match)
+        numbers = [(int(match[1]), int(match[2])) for match in found.values() if match]
         self._chunk, self._file = max(numbers, default=(0, -1))
 
     def next_path(self) -> Path:
@@ -40,9 +43,11 @@ class _Series:
 
 
 class V3Files:
-    def __init__(self, root: Path, features: Features, fps: float, sizes: layout.FileSizes) -> None:
+    def __init__(
+        self, root: Path, features: Features, fps: float, sizes: layout.FileSizes, earlier: Path | None
+    ) -> None:
         self._root, self._sizes = root, sizes
-        series = partial(_Series, root, sizes=sizes)
+        series = partial(_Series, root, sizes=sizes, earlier=earlier)
         self._data_files, self._table_files = series(layout.DATA_PATH), series(layout.EPISODES_PATH)
         keys = [key for key, feature in features.items() if feature["dtype"] == "video"]
         self._video_files = {key: series(layout.VIDEO_PATH.replace("{video_key}", key)) for key in keys}

@@ -14,6 +14,8 @@ EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.par
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
+PREVIOUS_SUFFIX = ".fr3ds-previous"  # of a dataset's folder, in the moment in which it is replaced
+
 V2_EPISODES, V2_STATS, V2_TASKS = "meta/episodes.jsonl", "meta/episodes_stats.jsonl", "meta/tasks.jsonl"
 
 V2_VERSION, MODALITY = "v2.1", "meta/modality.json"

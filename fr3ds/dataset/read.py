@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,6 +61,11 @@ class Dataset:
         self.name = repo_id or str(root)  # as the user would type it
         self.title = repo_id or self.root.resolve().name  # without any path
         if not is_dataset(self.root):
+            if is_dataset(previous := Path(f"{self.root}{layout.PREVIOUS_SUFFIX}")) and not self.root.exists():
+                raise UsageError(
+                    f"An interrupted conversion left {self.name} as {previous}. Run that command again, "
+                    f"or put it back: `mv {quote(str(previous))} {quote(str(self.root))}`."
+                )
             cause = f"has no {layout.INFO}" if self.root.exists() else "does not exist"
             raise UsageError(
                 f"{self.name} {cause}. Give a LeRobot dataset's folder; `fr3ds convert` makes one from raw logs."

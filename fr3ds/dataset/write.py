@@ -33,6 +33,7 @@ class FinishedEpisode:
 class Earlier:
     """What a v3.0 dataset holds already, when episodes are added to it."""
 
+    root: Path | None = None
     info: Mapping[str, Any] = field(default_factory=dict)
     tasks: tuple[str, ...] = ()
     columns: Iterable[Mapping[str, Array]] = ()  # all of its rows, in blocks, for the statistics
@@ -61,7 +62,11 @@ def write_dataset(
         tally = Tally(features, Spool(stack.enter_context(tempfile.TemporaryFile(dir=root))), earlier.histograms)
         for block in earlier.columns:
             tally.collect(block)
-        files = (V3Files if version == layout.VERSION else V2Files)(root, features, fps, sizes)
+        files = (
+            V3Files(root, features, fps, sizes, earlier.root)
+            if version == layout.VERSION
+            else V2Files(root, features, fps, sizes)
+        )
         stack.enter_context(closing(files))
         for episode in episodes:
             own_texts, runs = zip(*episode.tasks, strict=True)

@@ -1,7 +1,5 @@
 """The dataset that `--append` adds to: the options that it fixes, and what it holds already."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -33,7 +31,7 @@ from fr3ds.pipeline.plan import Recipe
 from fr3ds.signals.convention import study_action
 
 SAMPLED_EPISODES = 40  # for the image statistics of a dataset that another tool wrote
-_REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.DECLARATION, layout.HISTOGRAMS)
+REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.DECLARATION, layout.HISTOGRAMS)
 
 
 class Existing:
@@ -167,19 +165,9 @@ class Existing:
     def features(self) -> dict[str, dict[str, Any]]:
         return self._info.raw["features"]
 
-    def stage(self, folder: Path) -> Earlier:
-        """Give `folder` every file that stays as it is, without copying where the file system has hard links."""
-
-        def link(source: str, target: str) -> None:
-            if Path(source).relative_to(self.root).as_posix() not in _REWRITTEN:
-                try:
-                    os.link(source, target)
-                except OSError:
-                    shutil.copy2(source, target)
-
-        shutil.copytree(self.root, folder, symlinks=False, copy_function=link)
+    def earlier(self) -> Earlier:
         histograms = {key: self._histogram(self._info.features[key]) for key in self._cameras}
-        return Earlier(self._info.raw, tuple(self._dataset.tasks.values()), self._blocks(), histograms)
+        return Earlier(self.root, self._info.raw, tuple(self._dataset.tasks.values()), self._blocks(), histograms)
 
     def _blocks(self) -> Iterator[dict[str, Array]]:
         keys = [key for key, feature in self._info.features.items() if feature.numeric]

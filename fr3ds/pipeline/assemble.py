@@ -12,6 +12,7 @@ import numpy as np
 from fr3ds import __version__
 from fr3ds.dataset import layout
 from fr3ds.dataset.info import write_json
+from fr3ds.dataset.ownership import file_digest
 from fr3ds.dataset.video_encode import video_feature
 from fr3ds.dataset.write import Earlier, FinishedEpisode, write_dataset
 from fr3ds.errors import DataError
@@ -156,6 +157,9 @@ def assemble(
                 yield FinishedEpisode(arrays, piece.tasks, clips, {key: arrays[key] for key in clips})
             advance(1)
 
-    earlier = existing.stage(root) if existing else Earlier()
+    earlier = existing.earlier() if existing else Earlier()
     write_dataset(root, episodes(), contents.features, recipe.fps, contents.robot, sizes, recipe.version, earlier)
-    write_json(root / layout.DECLARATION, contents.declaration)
+    declaration = dict(contents.declaration)
+    if (root / layout.MODALITY).exists():
+        declaration["side_files"] = {layout.MODALITY: file_digest(root / layout.MODALITY)}
+    write_json(root / layout.DECLARATION, declaration)

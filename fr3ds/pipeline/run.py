@@ -13,9 +13,10 @@ from fr3ds import __version__
 from fr3ds.dataset.info import is_dataset
 from fr3ds.episode import LeftOut
 from fr3ds.errors import DISK_FULL, UsageError
-from fr3ds.pipeline.append import Existing
+from fr3ds.pipeline.append import REWRITTEN, Existing
 from fr3ds.pipeline.assemble import assemble, survey
 from fr3ds.pipeline.cluster import run_on_ray
+from fr3ds.pipeline.destination import check_apart, check_extensible, replaced_files
 from fr3ds.pipeline.discover import Found, discover
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import Options
@@ -23,7 +24,7 @@ from fr3ds.pipeline.part import Part
 from fr3ds.pipeline.plan import Recipe, plan, require_episodes
 from fr3ds.pipeline.pool import available_cores, run_all
 from fr3ds.pipeline.task import Job, run_jobs
-from fr3ds.pipeline.workspace import Workspace, check_apart, check_replaceable
+from fr3ds.pipeline.workspace import Workspace
 from fr3ds.progress import progress_bar
 from fr3ds.source import Converter, file_stamp
 
@@ -84,10 +85,11 @@ def run(
             existing = None
             if how.append and is_dataset(output):
                 how.append(output)
+                check_extensible(output)
                 existing = Existing(output)
                 options = existing.settle(options)
             else:
-                check_replaceable(output, how.overwrite)
+                replaced_files(output, how.overwrite)
             ledger = Ledger(options.skip_bad)
             found = discover(sources, converters, options.reading, output, ledger)
             check_apart(output, list({item.listing.path for item in found}))
@@ -107,9 +109,7 @@ def run(
                     assemble(
                         workspace.staged, [p for _, p in parts], contents, recipe, options.sizes, existing, advance
                     )
-                if not existing:
-                    check_replaceable(output, how.overwrite)
-                workspace.commit()
+                workspace.commit(REWRITTEN if existing else replaced_files(output, how.overwrite))
     except OSError as error:
         if error.errno in DISK_FULL:
             raise UsageError(
