@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
+from fr3ds.converters.cut_cell import RECENT_ROWS, is_cut
 from fr3ds.converters.table_columns import Column, Table
 from fr3ds.converters.units import split_unit, to_si
 from fr3ds.episode import Array, LeftOut
@@ -58,10 +59,14 @@ def read_text_table(path: Path) -> Table:
     while layout.starts_with_number and end > 0 and _FOOTER.fullmatch(last := body[body.rfind("\n", 0, end) + 1 : end]):
         left_out += [LeftOut(f"the row {last[:20]!r}", "a summary below the samples")] * any(map(str.isalpha, last))
         end -= len(last) + 1
-    body = body[: max(end, 0)]
-    cut_short = []
+    # The last row, if no newline vouches for it.
+    open_row = body[body.rfind("\n") + 1 :] if end == len(body) and _ends_open(text) else ""
+    in_quotes = bool(re.search(rf'(^|[{layout.separator}])"[^"]*$', open_row)) and body.count('"') % 2 == 1
+    body = body.removesuffix(open_row) if in_quotes else body[: max(end, 0)]
+    odd_rows, cut_short = [], []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
+        odd_rows.append(row.text)
         if not row.text.strip(f' \t"{layout.separator}') or row.text.lstrip().startswith("#"):
             return "skip"
         cut_short.append(row)
@@ -83,12 +88,23 @@ def read_text_table(path: Path) -> Table:
         raise DataError(
             f"line {line} of {path.name} has {row.actual_columns} cells where the others have {row.expected_columns}"
         ) from error
-    left_out += [LeftOut("the last row", "it is cut short, as when a recording is interrupted")] * bool(cut_short)
+    in_last_cell = False
+    if open_row and not in_quotes and not open_row.endswith('"') and open_row not in odd_rows[-1:]:
+        in_last_cell = is_cut(cells[-1][-RECENT_ROWS - 1 :].to_pylist(), layout.decimal)
+    if in_last_cell:
+        cells = cells[:-1]
+    if cut_short or in_quotes or in_last_cell:
+        left_out.append(LeftOut("the last row", "it is cut short, as when a recording is interrupted"))
     columns = [
         Column(name, unit, partial(_numbers, cells[number], layout.decimal, name))
         for number, (name, unit) in enumerate(layout.headers)
     ]
     return Table(path, columns, tuple(left_out))
+
+
+def _ends_open(text: str) -> bool:
+    """A power cut may leave NULs after the last byte written. Ctrl-Z is an end that was meant."""
+    return not text.rstrip(" \x00").endswith(("\n", "\x1a"))
 
 
 def _decode(content: bytes) -> str:
