@@ -20,6 +20,35 @@ PLANAR_URDF = """<robot name="planar">
   <axis xyz="0 1 0"/><limit lower="0" upper="1" effort="1" velocity="1"/></joint>
 </robot>"""
 
+# Joints, and the fingertips' pose in the base frame. Multiplied out from Franka's modified DH table without fr3ds,
+# whose samples use its own kinematics and so agree with any table.
+KNOWN_POSES = {
+    "upright": (
+        [0, 0, 0, 0, 0, 0, 0],  # z is 0.333 + 0.316 + 0.384 - 0.107 - 0.1034
+        [[0.707107, 0.707107, 0, 0.088], [0.707107, -0.707107, 0, 0], [0, 0, -1, 0.8226]],
+    ),
+    "ready": (
+        [0, -np.pi / 4, 0, -3 * np.pi / 4, 0, np.pi / 2, np.pi / 4],
+        [[1, 0, 0, 0.306891], [0, -1, 0, 0], [0, 0, -1, 0.486882]],
+    ),
+    "left": (
+        [0.3, -0.5, 0.7, -1.9, -0.4, 1.6, 0.9],
+        [
+            [0.622243, 0.525927, 0.579840, 0.260526],
+            [0.766404, -0.560188, -0.314348, 0.352819],
+            [0.159495, 0.639992, -0.751646, 0.592517],
+        ],
+    ),
+    "right": (
+        [-1.2, 0.8, -0.6, -1.1, 1.3, 2.4, -2.0],
+        [
+            [0.853758, 0.329006, 0.403551, 0.047992],
+            [0.519199, -0.479727, -0.707315, -0.870070],
+            [-0.039116, 0.813399, -0.580390, 0.402504],
+        ],
+    ),
+}
+
 
 @pytest.fixture
 def urdf(tmp_path):
@@ -30,6 +59,13 @@ def urdf(tmp_path):
 def planar_tip(joints):
     angles = np.cumsum(joints, axis=1)
     return np.column_stack([np.cos(angles) @ [0.4, 0.3], np.sin(angles) @ [0.4, 0.3], np.zeros(len(joints))])
+
+
+@pytest.mark.parametrize("name", KNOWN_POSES)
+def test_forward_kinematics_gives_known_poses(name):
+    joints, pose = KNOWN_POSES[name]
+    fingertips = franka().last_joint_poses(np.array([joints])) @ franka().tool
+    np.testing.assert_allclose(fingertips[0, :3], pose, atol=1e-6)
 
 
 def test_forward_kinematics_matches_a_real_panda(outside):
