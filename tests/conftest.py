@@ -24,12 +24,63 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OUTSIDE_DATA = Path(os.environ.get("FR3DS_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+# By fixture: the folder beside the checkout, and the variable that names another.
+OUTSIDE = {"outside": (SHARED / "data", "FR3DS_TEST_DATA"), "cases": (SHARED / "cases", "FR3DS_TEST_CASES")}
 LENGTHS = (61, 48, 75)
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-lerobot", action="store_true", help="fail, not skip, where lerobot is missing")
+    parser.addoption("--require-outside", action="store_true", help="fail if recordings beside the checkout go unused")
+
+
+def outside_folder(fixture):
+    beside, variable = OUTSIDE[fixture]
+    return Path(os.environ.get(variable, beside))
+
+
+def folder_or_skip(fixture):
+    if not outside_folder(fixture).is_dir():
+        pytest.skip(f"needs the outside recordings: set {OUTSIDE[fixture][1]}")
+    return outside_folder(fixture)
+
+
+def pytest_configure(config):
+    if config.getoption("--require-outside"):
+        config.pluginmanager.register(RequireOutside())
+
+
+class RequireOutside:
+    """Fails a run that leaves a folder beside the checkout unused. It reads reports, which xdist's workers send."""
+
+    def __init__(self):
+        self.required = {fixture for fixture, (beside, _) in OUTSIDE.items() if beside.is_dir()}
+        self.used = set()
+        for fixture in self.required:
+            beside, variable = OUTSIDE[fixture]
+            if outside_folder(fixture).resolve() != beside.resolve():
+                raise pytest.UsageError(f"{variable} leaves {beside} unused. Unset it.")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item):
+        report = yield
+        report.outside = sorted(self.required.intersection(item.fixturenames))
+        if report.outside and report.skipped and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", f"A test of outside recordings may not skip: {report.longrepr}"
+        return report
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call":
+            self.used.update(getattr(report, "outside", ()))
+
+    def pytest_sessionfinish(self, session):
+        if self.required - self.used and session.exitstatus == 0 and not hasattr(session.config, "workerinput"):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter):
+        for fixture in sorted(self.required - self.used):
+            terminalreporter.line(f"FAILED: no test used {OUTSIDE[fixture][0]}", red=True)
 
 
 def pytest_runtest_setup(item):
@@ -59,9 +110,13 @@ def hub(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def outside():
     """Third-party recordings, which are not in the repository."""
-    if not OUTSIDE_DATA.is_dir():
-        pytest.skip("needs the outside recordings: set FR3DS_TEST_DATA")
-    return OUTSIDE_DATA
+    return folder_or_skip("outside")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """Small logs and datasets with the faults that others have met, which are not in the repository."""
+    return folder_or_skip("cases")
 
 
 @pytest.fixture(scope="session")
