@@ -1,12 +1,13 @@
 import importlib.util
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, column, write_motion
+from helpers import cli, column, digests, edit_json, write_motion
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, signal, stats
@@ -20,6 +21,8 @@ from fr3ds.samples.grinding import write_table_episode
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("onnxscript"), reason="needs the `fdn` extra")
 SMALL = {"width": 16, "attention_heads": 2, "layers": 1, "feed_forward": 16, "filters": 2}
 TIMES = np.arange(2000)[:, None] / 100
+RELEASED_RUN = Path(__file__).parent / "released/fdn-run"  # by 6c5aded: two joints, no effort, 20 samples of history
+SWAY = 0.3 * np.sin(TIMES[:60] * [2, 3])
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +152,91 @@ def test_the_stream_gives_the_offline_numbers_without_torch(run, grinding, tmp_p
     offline = np.stack([feed.scale.wrench(mean.numpy()), std.numpy() * feed.scale.std[-6:]], axis=1)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), offline, atol=2e-3)
     assert b"site-packages" not in (run.output / "model.onnx").read_bytes()
+
+
+def torch_estimate(folder, joints, actuation=None):
+    """(2, T, 6): the mean and the deviation after the last sample."""
+    import torch
+
+    from fr3ds.fdn.feed import arrange, channel_mask
+    from fr3ds.fdn.network import Predictor
+    from fr3ds.fdn.run import finished_run
+    from fr3ds.fdn.training import load_models
+
+    folder, record = finished_run(folder)
+    mask = channel_mask(record.config, record.joints, actuation is not None)
+    inputs = record.scale.inputs(arrange(CausalInputs(100, 15, 15)(joints, actuation), record.config), mask)
+    window = inputs[None, -record.config.steps(100)[0] :]
+    with torch.no_grad():
+        mean, std = Predictor(load_models(folder, record)["fdn"])(torch.tensor(window), torch.tensor(mask[None]))
+    return np.stack([record.scale.wrench(mean[0].numpy()), std[0].numpy() * record.scale.std[-6:]])
+
+
+def last_estimate(estimator, *signals):
+    return np.array([estimator.step(*sample) for sample in zip(*signals, strict=True)][-1])
+
+
+def test_a_released_run_opens():
+    from fr3ds.fdn.run import finished_run
+
+    assert finished_run(RELEASED_RUN)[1].config.inputs == ("position", "velocity", "acceleration")
+
+
+@needs_torch
+def test_a_released_run_without_effort_gives_torchs_numbers_and_is_not_changed(tmp_path):
+    before = digests(RELEASED_RUN)
+    np.save(tmp_path / "raw.npy", SWAY)
+    script = (
+        f"import sys, numpy, fr3ds; e = fr3ds.fdn.Estimator({str(RELEASED_RUN)!r});"
+        "numpy.save('out.npy', [e.step(row) for row in numpy.load('raw.npy')][-1]); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), torch_estimate(RELEASED_RUN, SWAY), atol=2e-3)
+    assert digests(RELEASED_RUN) == before
+
+
+@needs_torch
+def test_constant_inputs_give_torchs_numbers_in_any_runtime(run):
+    import onnxruntime
+
+    joints, actuation = np.full((120, 6), 0.2), np.zeros((120, 6))
+    estimate = last_estimate(fr3ds.fdn.Estimator(run.output), joints, actuation)
+    np.testing.assert_allclose(estimate, torch_estimate(run.output, joints, actuation), atol=1e-2, equal_nan=False)
+    stored = onnxruntime.InferenceSession(run.output / "model.onnx")
+    window = {"inputs": np.zeros((1, 100, 30), np.float32), "mask": np.ones((1, 30), bool)}
+    assert np.isfinite(stored.run(None, window)).all()
+
+
+@needs_torch
+@pytest.mark.parametrize("place", [0, 30])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e308, -1e30, 1e12])
+def test_a_wild_sample_is_refused_and_leaves_no_trace(bad, place):
+    estimator = fr3ds.fdn.Estimator(RELEASED_RUN)
+    for row in SWAY[:place]:
+        estimator.step(row)
+    with pytest.raises(fr3ds.UsageError, match="joints"):
+        estimator.step([0.1, bad])
+    expected = torch_estimate(RELEASED_RUN, SWAY)
+    np.testing.assert_allclose(last_estimate(estimator, SWAY[place:]), expected, atol=2e-3)
+
+
+@needs_torch
+def test_an_estimate_that_is_not_finite_is_an_error(out):
+    with edit_json(shutil.copytree(RELEASED_RUN, out) / "run.json") as record:
+        record["std"][0] = 1e-30  # the channel's variance overflows
+    with pytest.raises(fr3ds.DataError, match="not finite"):
+        last_estimate(fr3ds.fdn.Estimator(out), SWAY)
+
+
+@needs_torch
+def test_a_wrong_export_fails_the_training_and_keeps_it(grinding, out, monkeypatch):
+    options = {"steps": 3, "settings": SMALL, "baseline": False}
+    with monkeypatch.context() as patch, pytest.raises(fr3ds.UsageError, match=r"differs .* on a constant window"):
+        patch.setattr("fr3ds.fdn.graph.VARIANCE_FLOOR", 0.0)
+        fr3ds.fdn.train(grinding, out, **options)
+    assert {path.name for path in out.iterdir()} == {"run.json", "checkpoint.safetensors"}
+    assert fr3ds.fdn.train(grinding, out, **options).resumed_at == 3
+    assert {path.name for path in out.iterdir()} == {"run.json", "model.safetensors", "model.onnx"}
 
 
 @needs_torch

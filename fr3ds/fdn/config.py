@@ -8,6 +8,7 @@ from fr3ds.errors import DataError, UsageError, require_choice, require_range
 
 MODALITIES = ("position", "velocity", "acceleration", "actuation")
 MAX_STEPS = 2000  # in a window
+VARIANCE_FLOOR = 1e-8  # added to each input channel's, which may be constant
 
 
 @dataclass(frozen=True)

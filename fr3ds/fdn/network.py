@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fr3ds.fdn.config import MODALITIES, Config
+from fr3ds.fdn.config import MODALITIES, VARIANCE_FLOOR, Config
 from fr3ds.fdn.filters import band_matrix
 
 LOG_VARIANCE_RANGE = (-14.0, 8.0)  # of a normalised wrench
@@ -106,7 +106,7 @@ class Network(nn.Module):
         joints = self.config.joints
         series, present = inputs[:, :, : 4 * joints].transpose(1, 2), mask[:, : 4 * joints, None].to(inputs.dtype)
         mean = series.mean(2, keepdim=True)
-        std = ((series - mean).square().mean(2, keepdim=True) + 1e-8).sqrt()
+        std = ((series - mean).square().mean(2, keepdim=True) + VARIANCE_FLOOR).sqrt()
         series = self.enhancement((series - mean) / std * present) * present
         padding = series[:, :, -1:].expand(-1, -1, self.patches * self.patch - series.shape[2])
         patches = torch.cat([series, padding], 2).reshape(len(series), 4, joints, self.patches, self.patch)

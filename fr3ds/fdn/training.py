@@ -3,21 +3,26 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from fr3ds.episode import Array
 from fr3ds.errors import UsageError, reading
-from fr3ds.fdn.feed import Batches
+from fr3ds.fdn.feed import Batch, Batches
+from fr3ds.fdn.graph import open_session, with_variance_floor
 from fr3ds.fdn.network import Network, Predictor, gaussian_baseline
 from fr3ds.fdn.run import CHECKPOINT, ONNX, WEIGHTS, Record
 
 CHECKPOINT_EVERY_S = 30.0
 MAX_GRADIENT_NORM = 1.0
+CHECKED_WINDOWS = 8
+EXPORT_TOLERANCE = 1e-2  # of a normalised wrench; a nearly constant channel magnifies rounding
 
 
 def choose_device(name: str) -> torch.device:
@@ -91,7 +96,7 @@ def fit(
             schedule.step()
         advance(1)
     _checkpoint(folder / CHECKPOINT, models, optimiser, losses)
-    _export(Predictor(models["fdn"].cpu()).eval(), record, folder / ONNX)
+    _export(Predictor(models["fdn"].cpu()).eval(), batches[0], folder)
     _save(folder / WEIGHTS, models.state_dict())
     (folder / CHECKPOINT).unlink()
     return first, {name: [row[number] for row in losses] for number, name in enumerate(models)}
@@ -121,9 +126,34 @@ def _restore(path: Path, models: nn.Module, optimiser: torch.optim.Optimizer) ->
     return losses
 
 
-def _export(predictor: Predictor, record: Record, path: Path) -> None:
-    channels = 5 * record.config.joints
-    example = (torch.zeros(1, record.config.steps(record.fps)[0], channels), torch.ones(1, channels, dtype=torch.bool))
+def _export(predictor: Predictor, batch: Batch, folder: Path) -> None:
+    """Writes the ONNX model only if it gives torch's numbers."""
+    content = _to_onnx(predictor, batch)
+    session = open_session(content)
+    for kind, inputs, mask in _trial_windows(batch):
+        with torch.no_grad():
+            expected = torch.stack(predictor(torch.from_numpy(inputs), torch.from_numpy(mask))).numpy()
+        exported = np.stack(session.run(None, {"inputs": inputs, "mask": mask}))
+        if not np.isfinite(exported).all() or not np.allclose(exported, expected, EXPORT_TOLERANCE, EXPORT_TOLERANCE):
+            raise UsageError(
+                f"The exported model differs from the trained one on {kind}, so {ONNX} was not written. The training "
+                f"is kept in {folder / CHECKPOINT}. Install other versions of torch, onnxscript and onnxruntime, "
+                "and repeat the command: it will only export."
+            )
+    (folder / ONNX).write_bytes(content)
+
+
+def _trial_windows(batch: Batch) -> Iterator[tuple[str, Array, Array]]:
+    """Each is a batch of one, as the estimator runs them."""
+    for inputs, mask in zip(batch.inputs[:CHECKED_WINDOWS, None], batch.mask[:, None], strict=False):
+        yield "a recorded window", inputs, mask
+        yield "a constant window", np.repeat(inputs[:, :1], inputs.shape[1], axis=1), mask
+        fewer = mask & (np.arange(mask.shape[1]) % 3 > 0)
+        yield "a window with masked channels", inputs * fewer, fewer
+
+
+def _to_onnx(predictor: Predictor, batch: Batch) -> bytes:
+    example = (torch.zeros(1, *batch.inputs.shape[1:]), torch.ones(1, batch.mask.shape[1], dtype=torch.bool))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         names = {"input_names": ["inputs", "mask"], "output_names": ["wrench_mean", "wrench_std"]}
@@ -131,4 +161,4 @@ def _export(predictor: Predictor, record: Record, path: Path) -> None:
     assert program is not None
     for node in program.model.graph:  # stack traces, with this machine's paths
         node.metadata_props.clear()
-    program.save(path, external_data=False)
+    return with_variance_floor(program.model_proto.SerializeToString())
