@@ -206,7 +206,8 @@ def test_the_hydraulic_rig(tmp_path, out):
     truth, times = grinding.Grinding(9), column(out, "source_time", 1) - 5
     np.testing.assert_allclose(column(out, WRENCH, 1)[10:-10], truth.wrench(times)[10:-10], atol=0.15)
     np.testing.assert_allclose(column(out, STATE, 1), truth.joints(times), atol=5e-4)
-    assert np.abs(column(out, "observation.pressure", 1)[:300].mean(axis=0)).max() < 0.05
+    assert np.abs(column(out, "observation.effort", 1)[:300].mean(axis=0)).max() < 0.05
+    assert np.abs(column(out, "observation.pressure", 1).mean(axis=0) - 100).max() < 0.2
     episodes = meta(out, "fr3ds")["episodes"]
     assert [episode.get("split") for episode in episodes] == ["test", None]  # Test_10 is not Test_1
     assert episodes[0]["applied"]["wrench"]["tare"]["window_s"] == [10, 20] and fr3ds.validate(out).ok
