@@ -77,10 +77,8 @@ def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
         numbered = (re.fullmatch(r"(?:demo|episode)_(\d+)", name) for name in file[parent or "/"])
         for _, member in sorted((int(match[1]), parent + match[0]) for match in numbered if match):
             status = _status(group) if scene and (group := file.get(member)) else ""
-            if status not in ("", "success", "failed"):
-                yield Listing(path, member, discarded=f"marked {status}")
-            else:
-                yield listed(path, member, partial(_outline, file, member, facts, stamp))
+            listing = listed(path, member, partial(_outline, file, member, facts, stamp))
+            yield listing if status in ("", "success", "failed") else replace(listing, discarded=f"marked {status}")
 
 
 def load(path: Path, detail: tuple[str, float, _FileFacts], fps: float, wanted: Sequence[str]) -> list[Episode]:

@@ -64,7 +64,7 @@ def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
     except DataError as error:
         declaration = {}
         found.repairs.append(f"the declaration is written anew, since {error}")
-    provenance = declared_origins(declaration, len(dataset.entries)) or [{}] * len(dataset.entries)
+    provenance = declared_origins(declaration, [entry.length for entry in dataset.entries])
     declaration.pop("episodes", None)
     with suppress(DataError):
         if isinstance(licence := read_card(path / CARD)[0].get("license"), str):
@@ -134,7 +134,9 @@ def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list
         },
         robot=info.raw.get("robot_type"),
         declared={
-            key: shared.declaration[key] for key in ("action_ee", "licence", "credit") if key in shared.declaration
+            key: shared.declaration[key]
+            for key in ("action_ee", "licence", "credit", "reading")
+            if key in shared.declaration
         }
         | ({"action": detail.action} if detail.action else {}),
         provenance=detail.provenance,

@@ -12,6 +12,7 @@ from fr3ds import names
 from fr3ds.converters.table_columns import Table, features_of, mapping_help, own_clock
 from fr3ds.converters.table_files import SUFFIXES, is_table, read_table
 from fr3ds.converters.table_streams import read_clock, read_stream, tared
+from fr3ds.dataset.identity import recording_fingerprints
 from fr3ds.episode import Episode, LeftOut, Signal, command_like, one_task
 from fr3ds.errors import DataError
 from fr3ds.rig import NOTHING, TIME, Mapped, Rig, load_rig
@@ -129,7 +130,7 @@ def _read(path: Path, rig: Rig, fps: float | None) -> _Recording:
         _require_mapped(rig, [feature for feature in rig.features if feature != TIME], streams, tables[0])
     if not streams.keys() & {"state", "wrench"}:
         raise DataError("found no joints and no wrench" + "".join(f". {mapping_help(table)}" for table in tables[:3]))
-    facts, provenance = rig.facts(path.name if path.is_dir() else path.stem), {}
+    facts, provenance = rig.facts(path.name), _as_recorded(streams, rig)
     if applied := _apply_tares(streams, rig, facts.tare):
         provenance["applied"] = applied
         notes += [f"the rig's {' and '.join(steps)}: applied to the {feature}" for feature, steps in applied.items()]
@@ -148,6 +149,18 @@ def _read(path: Path, rig: Rig, fps: float | None) -> _Recording:
         left_out=tuple(left_out),
     )
     return _Recording(template, ordered)
+
+
+def _as_recorded(streams: dict[str, Stream], rig: Rig) -> dict[str, Any]:
+    """Fingerprints of the streams that no tare, mounting or rate changes."""
+    samples = {}
+    for feature, stream in streams.items():
+        (signal,) = stream.signals.values()
+        may_be_turned = feature == "wrench" or rig.features.get(feature, Mapped("")).axes
+        samples[feature] = np.column_stack(
+            [stream.times, np.sort(np.abs(signal.values)) if may_be_turned else signal.values]
+        )
+    return recording_fingerprints(samples)
 
 
 def _require_mapped(rig: Rig, features: list[str], found: Collection[str], table: Table) -> None:

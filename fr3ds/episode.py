@@ -153,6 +153,10 @@ class Episode:
     def noting(self, note: str) -> "Episode":
         return replace(self, notes=(*self.notes, note))
 
+    def recording(self, **facts: Any) -> "Episode":
+        """With these in its record in meta/fr3ds.json."""
+        return replace(self, provenance={**self.provenance, **facts})
+
     def leaving_out(self, key: str, reason: str) -> "Episode":
         signals = {name: signal for name, signal in self.signals.items() if name != key}
         return replace(self, signals=signals, left_out=(*self.left_out, LeftOut(key, reason)))

@@ -17,6 +17,8 @@ IMAGE_PREFIX = "observation.images."
 # A gripper command recorded without the arm's. It goes into `action` and is not written itself.
 GRIPPER_COMMAND = "gripper_command"
 
+NO_TASK = "unspecified task"
+
 AUGMENTED = "augmented"  # the convention of an action with synthetic noise on it
 
 GRIPPER = "gripper.pos"

@@ -62,14 +62,28 @@ class Rig:
     fps: float | None = None
     ignore: tuple[str, ...] = ()  # patterns of file names
     rules: tuple[tuple[tuple[str, ...], Mapping[str, Any]], ...] = ()  # patterns of episode names, and their facts
+    file: str | None = None  # as the user named it
 
     def facts(self, episode: str) -> EpisodeFacts:
-        """A pattern matches the whole name, or its start up to a separator. Later rules win."""
+        """For the name of a file or a folder. Later rules win."""
         facts = EpisodeFacts()
         for patterns, values in self.rules:
-            if any(fnmatchcase(episode.lower(), p.lower() + end) for p in patterns for end in ("", "[!0-9a-z]*")):
+            if any(matches(pattern, episode) for pattern in patterns):
                 facts = replace(facts, **values)
         return facts
+
+    def with_columns(self, columns: Mapping[str, str]) -> "Rig":
+        changed = {name: replace(self.features.get(name, Mapped("")), columns=text) for name, text in columns.items()}
+        return replace(self, features={**self.features, **changed})
+
+    def content(self) -> dict[str, Any]:
+        """As a rig file would hold it."""
+        features = {
+            name: {key: value for key, value in vars(mapped).items() if value} for name, mapped in self.features.items()
+        }
+        rules = [{"match": patterns, **values} for patterns, values in self.rules]
+        top = {"robot": self.robot, "licence": self.licence, "fps": self.fps, "ignore": self.ignore}
+        return {key: value for key, value in (top | {"features": features, "episodes": rules}).items() if value}
 
     @property
     def names_files(self) -> bool:
@@ -77,6 +91,11 @@ class Rig:
 
     def ignores(self, path: Path) -> bool:
         return any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in self.ignore)
+
+
+def matches(pattern: str, episode: str) -> bool:
+    """A pattern matches the whole name, or its start up to a separator."""
+    return any(fnmatchcase(episode.lower(), pattern.lower() + end) for end in ("", "[!0-9a-z]*"))
 
 
 def choose_rig(rig: str | Path | None, mapping: Mapping[str, str] | Sequence[str] | None) -> Rig | None:
@@ -91,17 +110,14 @@ def choose_rig(rig: str | Path | None, mapping: Mapping[str, str] | Sequence[str
         if not pattern.strip():
             raise UsageError(f"--map {item} must be FEATURE=COLUMNS, as in --map 'wrench=ch1,ch2,ch3,ch4,ch5,ch6'.")
         patterns.setdefault(_feature_name(feature), []).append(pattern.strip())
-    features = dict(chosen.features if chosen else {})
-    for feature, alternatives in patterns.items():
-        features[feature] = replace(features.get(feature, Mapped("")), columns="|".join(alternatives))
-    return replace(chosen or Rig(), features=features)
+    return (chosen or Rig()).with_columns({feature: "|".join(options) for feature, options in patterns.items()})
 
 
 def load_rig(source: str | Path) -> Rig:
     path = BUILT_IN.get(str(source)) or Path(source).expanduser()
     try:
         with reading("it as TOML"):
-            return _rig(tomllib.loads(path.read_text("utf-8-sig")))
+            return replace(rig_from(tomllib.loads(path.read_text("utf-8-sig"))), file=str(source))
     except Fr3dsError as error:
         raise UsageError(f"--rig {source}: {str(error).rstrip('.')}. {BUILT_IN['grinding']} is an example.") from error
 
@@ -114,7 +130,7 @@ def _feature_name(text: str) -> str:
     return name
 
 
-def _rig(content: Mapping[str, Any]) -> Rig:
+def rig_from(content: Mapping[str, Any]) -> Rig:
     top = _entries(content, ("format_version", "robot", "licence", "fps", "ignore", "features", "episodes"), "the top")
     if not top:
         raise DataError("it is empty")

@@ -47,7 +47,7 @@ class Outline:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """One episode of a source. Without an outline, `problem` or `discarded` says why."""
+    """One episode of a source. Without an outline, `problem` or `discarded` says why. `discarded` comes first."""
 
     path: Path
     member: str = ""  # the episode's name inside `path`

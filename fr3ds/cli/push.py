@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import fr3ds
 from fr3ds.cli.options import Json, Public, option
-from fr3ds.cli.output import MOST_LINES, run_command, say
+from fr3ds.cli.output import MOST_LINES, list_left_out, run_command, say
 from fr3ds.wording import count
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def push(
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
     public: Public = False,
     replace: Annotated[
-        bool, Option("--replace", help="Go on even if the Hub would lose episodes, features or commands.")
+        bool, Option("--replace", help="Go on even if the Hub's copy of the dataset becomes poorer.")
     ] = False,
     licence: Annotated[str | None, option("For the card, as the Hub spells it: apache-2.0.", "ID")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the changes.")] = False,
@@ -43,6 +43,7 @@ def show(result: "Push") -> None:
     lines = [f"  + {name}" for name in result.uploaded] + [f"  - {name}" for name in result.deleted]
     for line in lines if result.dry_run else lines[:MOST_LINES]:
         say(line)
+    list_left_out("Left out", result.left_out)
     if result.commit:
         say(f"The tag {result.tag} points at {result.commit[:10]}")
     say(f"{result.url} ({'private' if result.private else 'public'})", bold=True)

@@ -11,7 +11,7 @@ from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.follower.saved import load_follower
 from fr3ds.hub.fetch import is_on_hub, open_dataset
 from fr3ds.pipeline.options import EeOptions, Options
-from fr3ds.pipeline.run import Conversion, Execution, run
+from fr3ds.pipeline.run import Appending, Conversion, Execution, run
 from fr3ds.rig import choose_rig
 from fr3ds.source import ReadOptions
 
@@ -116,7 +116,14 @@ def convert(
         skip_bad=skip_bad,
     )
     converters = [CONVERTERS[source_format]] if source_format else list(CONVERTERS.values())
-    how = Execution(workers, engine, overwrite, _require_sound if append else None, dry_run, progress)
+    how = Execution(
+        workers,
+        engine,
+        overwrite,
+        Appending(_require_sound, CONVERTERS["lerobot"]) if append else None,
+        dry_run,
+        progress,
+    )
     result = run(
         dict(_locate(source, video) for source in sources), Path(output).expanduser(), converters, options, how
     )

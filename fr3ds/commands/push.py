@@ -9,12 +9,15 @@ from huggingface_hub import get_token
 from fr3ds.commands.validate import run_checks
 from fr3ds.dataset.layout import VERSION
 from fr3ds.dataset.read import Dataset
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, UsageError
 from fr3ds.hub.card import CARD, write_card
 from fr3ds.hub.client import LOGIN
 from fr3ds.hub.fetch import REPO_ID, open_dataset
-from fr3ds.hub.publish import Push, dataset_files, publish, require_nothing_degraded, require_nothing_lost, wanted_state
+from fr3ds.hub.losses import require_nothing_lost
+from fr3ds.hub.publish import Push, dataset_files, publish, require_no_clash, wanted_state
 from fr3ds.hub.remote import Content, Moved, Remote, differences
+from fr3ds.hub.revision import Revision
 from fr3ds.progress import progress_bar
 from fr3ds.source import file_stamp
 from fr3ds.validators import CATALOGUE
@@ -33,14 +36,14 @@ def push(
 ) -> Push:
     """Validate a dataset, upload what changed, and move the tag that lerobot loads. Repeat it to finish a broken push.
 
-    A new repo is private unless `public`. Raises `UsageError` if the repo holds episodes that the dataset
-    lacks, unless `replace`, or if someone else commits meanwhile.
+    A new repo is private unless `public`. Raises `UsageError` if the repo's copy would become poorer,
+    unless `replace`, or if someone else commits meanwhile.
     """
     require_pushable(repo_id)
     if licence is not None and not re.fullmatch(r"[a-z0-9.+_-]+", licence := licence.strip().lower()):
         raise UsageError(f"--licence {licence!r} is not an id of the Hub's, such as apache-2.0, mit or cc-by-4.0.")
     opened = open_dataset(dataset, video=True)
-    files, action, findings = _validated(opened, progress)
+    files, left_out, action, findings = _validated(opened, progress)
     remote, tag = Remote(repo_id), opened.info.version
     refs = remote.refs()
     if refs and tag in refs[0]:
@@ -56,14 +59,18 @@ def push(
     exists = refs is not None or not dry_run
     head = remote.commit_of("main") if exists else None
     there = remote.files(head) if head else {}
-    if head and not replace:
-        published = remote.commit_of(tag) or head
-        require_nothing_degraded(remote, published, opened, action)
-        require_nothing_lost(remote, [head, published], opened, files)
+    paths = {digest: Path(c.source) for c in files.values() if isinstance(c.source, Path) for digest in c.hashes}
+    revisions = [Revision(remote, commit, paths) for commit in (remote.commit_of(tag), head) if commit] if head else []
+    if revisions and not replace:
+        accounted = set(paths)
+        for revision in revisions:
+            require_nothing_lost(revision, opened, action, accounted)
+            accounted |= set(revision.files.values())
+        require_no_clash(files, revisions)
     card = write_card(
         opened, action, findings, licence, remote.download(head, CARD) if head and CARD in there else None
     )
-    wanted = wanted_state(files | {CARD: Content.of(card)}, there)
+    wanted = wanted_state(files | {CARD: Content.of(card)}, revisions)
     changes = differences(wanted, there)
     uploads = {name: content.size for name, content in changes.items() if content}
     private, commit = remote.is_private() if exists else not public, None
@@ -78,7 +85,9 @@ def push(
                 "Run the same command again: it checks that none of their episodes would be lost."
             ) from None
     deleted = sorted(changes.keys() - uploads.keys())
-    return Push(repo_id, remote.url, dry_run, private, tag, commit, list(uploads), deleted, sum(uploads.values()))
+    return Push(
+        repo_id, remote.url, dry_run, private, tag, commit, list(uploads), deleted, sum(uploads.values()), left_out
+    )
 
 
 def require_pushable(repo_id: str) -> None:
@@ -89,8 +98,10 @@ def require_pushable(repo_id: str) -> None:
         raise UsageError(f"There is no Hugging Face token on this machine. {LOGIN}, with a write token.")
 
 
-def _validated(dataset: Dataset, progress: bool) -> tuple[dict[str, Content], str | None, dict[str, str]]:
-    """The files as they were when they passed, the action's convention, and the severity of each finding."""
+def _validated(
+    dataset: Dataset, progress: bool
+) -> tuple[dict[str, Content], list[LeftOut], str | None, dict[str, str]]:
+    """The files as they were when they passed, those left out, the action's convention, and the severity of each finding."""
 
     def stamp() -> str:
         return file_stamp(*filter(Path.is_file, dataset.root.glob("meta/**/*")))
@@ -103,11 +114,11 @@ def _validated(dataset: Dataset, progress: bool) -> tuple[dict[str, Content], st
             f"{dataset.name} has errors, so it was not pushed. The first is {first.check}: {first.message}. "
             "`fr3ds validate` lists them with their fixes."
         )
-    paths = dataset_files(dataset)
+    paths, left_out = dataset_files(dataset)
     with ThreadPoolExecutor(4) as threads:
         files = dict(zip(paths, threads.map(Content.of, paths.values()), strict=True))
     if stamp() != before:
         raise UsageError(f"{dataset.name} changed while it was being checked. Run the same command again.")
     measured = validation.action.convention if validation.action.by_episode else None
     action = dataset.declaration.get("action", {}).get("convention") or measured
-    return files, action, {finding.check: finding.severity for finding in validation.findings}
+    return files, left_out, action, {finding.check: finding.severity for finding in validation.findings}

@@ -1,19 +1,19 @@
-"""Tell episodes apart by their numbers, since recorders rename and renumber them."""
+"""What meta/fr3ds.json records of each episode, and the digests by which episodes are told apart."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fr3ds.dataset import layout
-from fr3ds.dataset.data_file import DataFile
 from fr3ds.episode import Array
-from fr3ds.names import STATE, WRENCH
+
+FIRST_OPENING_S = 0.25
+Origin = dict[str, Any]  # an entry of `episodes` in meta/fr3ds.json
 
 
 def fingerprint(columns: Mapping[str, Array], keys: Iterable[str]) -> str:
+    """Of the numbers in these columns. Stored datasets and runs hold these, so the recipe never changes."""
     digest = hashlib.sha256()
     for key in sorted(keys):
         if columns[key].dtype != object:
@@ -21,20 +21,30 @@ def fingerprint(columns: Mapping[str, Array], keys: Iterable[str]) -> str:
     return digest.hexdigest()[:32]
 
 
-def measured_keys(keys: Sequence[str]) -> list[str]:
-    """The columns that identify an episode in any tool's dataset: no relabelling or renumbering changes them."""
-    main = [key for key in keys if key in (STATE, "state", WRENCH)]
-    return main or [key for key in keys if key not in layout.INDEX_COLUMNS and "image" not in key]
+def recording_fingerprints(samples: Mapping[str, Array]) -> Origin:
+    """Of streams as (N, 1 + C) seconds and values: of the whole `recording`, and of `openings` that double in length.
+
+    A log that is still being written has the first of the openings that it will have when it is complete.
+    """
+    start = max(rows[0, 0] for rows in samples.values())
+    end = min(rows[-2, 0] for rows in samples.values())  # the last row may be cut short
+    openings, seconds = [], FIRST_OPENING_S
+    while start + seconds <= end:
+        opening = {name: rows[: np.searchsorted(rows[:, 0], start + seconds)] for name, rows in samples.items()}
+        openings.append(fingerprint(opening, opening)[:8])
+        seconds *= 2
+    return {"recording": fingerprint(samples, samples), "openings": "".join(openings)}
 
 
-def stored_fingerprints(path: Path) -> dict[int, str]:
-    """By episode number, for the episodes in one data file."""
-    file = DataFile(path)
-    keys = measured_keys(file.keys)
-    return {number: fingerprint(file.arrays(runs[0], keys), keys) for number, runs in file.runs.items()}
+def piece_fingerprint(whole: str, number: int, pieces: int) -> str:
+    return hashlib.sha256(f"{whole} {number}/{pieces}".encode()).hexdigest()[:32]
 
 
-def declared_origins(declaration: Mapping[str, Any], episodes: object) -> list[dict[str, Any]] | None:
-    """What meta/fr3ds.json says of each episode, unless another tool has edited the dataset since."""
-    origins = declaration.get("episodes", [])
-    return origins if len(origins) == episodes and all("fingerprint" in origin for origin in origins) else None
+def declared_origins(declaration: Mapping[str, Any], lengths: Sequence[int]) -> list[Origin]:
+    """A record for each episode of these lengths. It is empty for one that another tool has added."""
+    records: list[Origin] = declaration.get("episodes", [])
+    if len(records) <= len(lengths):
+        placed = [r if r.get("frames", frames) == frames else {} for r, frames in zip(records, lengths, strict=False)]
+        return placed + [{} for _ in lengths[len(records) :]]
+    remaining = iter(records)  # episodes were removed, so only their lengths tell which are left
+    return [next((record for record in remaining if record.get("frames") == frames), {}) for frames in lengths]

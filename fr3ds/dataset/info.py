@@ -154,7 +154,7 @@ def read_declaration(root: Path) -> dict[str, Any]:
     episodes = declaration.get("episodes", [])
     if not isinstance(episodes, list) or not all(isinstance(episode, dict) for episode in episodes):
         raise DataError(f"{layout.DECLARATION}: episodes is not a list of JSON objects")
-    for key in ("action", "action_ee", "features", "side_files"):
+    for key in ("action", "action_ee", "features", "side_files", "reading"):
         if not isinstance(declaration.get(key, {}), dict):
             raise DataError(f"{layout.DECLARATION}: {key} is not a JSON object")
     return declaration

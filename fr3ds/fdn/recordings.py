@@ -74,7 +74,7 @@ class Recordings:
 
     def __iter__(self) -> Iterator[Recording]:
         entries = self.dataset.entries
-        origins = declared_origins(self.dataset.declaration, len(entries)) or [{}] * len(entries)
+        origins = declared_origins(self.dataset.declaration, [entry.length for entry in entries])
         keys = list({place[0]: None for place in (*self._wrench, self._joints, self._actuation) if place})
         for entry, origin in zip(entries, origins, strict=True):
             arrays = self.dataset.arrays(entry, keys)

@@ -1,6 +1,7 @@
 """The dataset card. fr3ds owns the text between two markers, and keeps everything else."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import yaml
 
 from fr3ds.dataset import layout
+from fr3ds.dataset.identity import declared_origins
+from fr3ds.dataset.ownership import lies_inside
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import reading
 from fr3ds.wording import ACTION_MEANINGS, count
@@ -31,7 +34,8 @@ def write_card(
 ) -> bytes:
     """`findings` has the severity of each check that fired. Text in the dataset's own card is shown too."""
     front, body = read_card(remote) if remote else ({}, "")
-    own_front, own_body = read_card(dataset.root / CARD)
+    own = dataset.root / CARD
+    own_front, own_body = read_card(own) if lies_inside(own, dataset.root) else ({}, "")
     front = (
         {"task_categories": ["robotics"], "configs": [{"config_name": "default", "data_files": "data/*/*.parquet"}]}
         | front
@@ -39,15 +43,30 @@ def write_card(
     )
     tags: Any = front.get("tags") or []
     front["tags"] = list(dict.fromkeys(["LeRobot", "fr3ds", *([tags] if isinstance(tags, str) else tags)]))
-    if licence := licence or dataset.declaration.get("licence"):
-        front["license"] = licence
+    if licences := _licences(dataset, licence, front.get("license")):
+        front["license"] = licences if len(licences) > 1 else licences[0]
     own_text = _BLOCK.sub("", own_body).replace(START, "").replace(END, "").strip()
     own_text = "" if own_text in _BLOCK.sub("", body) else own_text
-    block = "\n\n".join(
-        filter(None, [START, own_text, *_sections(dataset, action, findings, front.get("license")), END])
-    )
+    block = "\n\n".join(filter(None, [START, own_text, *_sections(dataset, action, findings, licences), END]))
     body = _BLOCK.sub(lambda _: block, body) if _BLOCK.search(body) else f"{body.rstrip()}\n\n{block}\n"
     return f"---\n{yaml.safe_dump(front, allow_unicode=True)}---\n{body}".encode(errors="replace")
+
+
+def _stated_licences(dataset: Dataset) -> Counter[str | None]:
+    """How many episodes came under each licence."""
+    origins = declared_origins(dataset.declaration, [entry.length for entry in dataset.entries])
+    return Counter(origin.get("licence") or dataset.declaration.get("licence") for origin in origins)
+
+
+def _licences(dataset: Dataset, chosen: str | None, on_card: Any) -> list[str]:
+    """Episodes that state no licence are under the chosen one, or else the card's. That hides no other episode's."""
+    stated = _stated_licences(dataset)
+    if len(stated) == 1 and chosen:
+        return [chosen]
+    earlier = [on_card] if isinstance(on_card, str) else list(on_card or ())
+    common = dataset.declaration.get("licence")
+    own = [common] if common else sorted(filter(None, stated))
+    return list(dict.fromkeys([*own, *([chosen] if chosen else earlier if None in stated else [])]))
 
 
 def _plain(value: object) -> str:
@@ -55,7 +74,7 @@ def _plain(value: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&#!~$]", lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
 
 
-def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str], licence: object) -> list[str]:
+def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str], licences: list[str]) -> list[str]:
     info, declaration = dataset.info, dataset.declaration
     robot = f" of the robot {_plain(info.raw['robot_type'])}" if info.raw.get("robot_type") else ""
     totals = (count(info.raw[f"total_{noun}s"], noun) for noun in ("episode", "frame"))
@@ -80,5 +99,10 @@ def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str],
         "## Validation\n\n" + "\n".join(["`fr3ds validate` found no error.", *[""] * bool(checks), *checks]),
         "## Source and licence",
         *map(_plain, str(declaration.get("credit", "")).splitlines()),
-        f"Licence: {_plain(licence)}." if licence else "No licence is stated.",
+        f"Licence: {_plain(' and '.join(map(str, licences)))}." if licences else "No licence is stated.",
+        *(
+            f"{count(episodes, 'episode')} came under {_plain(name)}."
+            for name, episodes in _stated_licences(dataset).items()
+            if name and [name] != licences
+        ),
     ]

@@ -1,27 +1,22 @@
 """Make a repo's version tag point at a dataset, without ever pointing it at a mix or losing someone's episodes."""
 
-import json
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from fr3ds.dataset import layout
-from fr3ds.dataset.identity import declared_origins, stored_fingerprints
+from fr3ds.dataset.ownership import is_metadata, lies_inside, owned_files
 from fr3ds.dataset.read import Dataset
-from fr3ds.errors import UsageError, reading
+from fr3ds.episode import LeftOut
+from fr3ds.errors import UsageError
 from fr3ds.hub.remote import Changes, Content, Moved, Remote, differences
-from fr3ds.wording import count, ranges, some
+from fr3ds.hub.revision import Revision
+from fr3ds.wording import some
 
 # The Hub's documented limits.
 FILES_PER_COMMIT, MAX_FILES, MAX_FILE_BYTES = 90, 100_000, 50 * 10**9
 
-_DATASET_FILE = re.compile(
-    r"(data|meta/episodes)/[^/]+/[^/]+\.parquet|videos/.+\.mp4"
-    r"|meta/(info|stats|fr3ds|modality)\.json|meta/(episodes|episodes_stats|tasks)\.jsonl"
-    r"|meta/(tasks|subtasks|fr3ds_histograms)\.parquet"
-)
+_READ_BY_TRAINERS = (layout.MODALITY, "meta/subtasks.parquet")  # published, though the format does not point at them
 
 
 @dataclass(frozen=True)
@@ -37,72 +32,51 @@ class Push:
     uploaded: list[str]
     deleted: list[str]
     uploaded_bytes: int
+    left_out: list[LeftOut]
 
 
-def dataset_files(dataset: Dataset) -> dict[str, Path]:
-    """By path in the repo: the format's own files, and only the videos that an episode uses."""
-    videos = {window.path for entry in dataset.entries for window in entry.videos.values() if window}
-    paths = sorted([*dataset.root.glob("meta/**/*"), *dataset.data_paths(), *videos])
-    files = {path.relative_to(dataset.root).as_posix(): path for path in paths}
-    files = {name: path for name, path in files.items() if path in videos or _DATASET_FILE.fullmatch(name)}
+def dataset_files(dataset: Dataset) -> tuple[dict[str, Path], list[LeftOut]]:
+    """By path in the repo: the dataset's own files. Of those that no check has read, none is a link to elsewhere."""
+    files = {name: dataset.root / name for name in sorted({*owned_files(dataset), *_READ_BY_TRAINERS, "README.md"})}
+    unchecked = {*_READ_BY_TRAINERS, "README.md", layout.DECLARATION, layout.HISTOGRAMS}
+    unchecked |= dataset.declaration.get("side_files", {}).keys()
+    linked = [name for name in files if name in unchecked and not lies_inside(files[name], dataset.root)]
+    files = {name: path for name, path in files.items() if path.is_file() and name not in (*linked, "README.md")}
     if len(files) > MAX_FILES or any(path.stat().st_size > MAX_FILE_BYTES for path in files.values()):
         raise UsageError(
             f"The Hub takes up to {MAX_FILES:,} files of up to {MAX_FILE_BYTES // 10**9} GB each. "
             f"`fr3ds convert {dataset.name} -o NEW` packs the episodes into files of the usual size."
         )
-    return files
+    return files, [LeftOut(name, "a link to a file outside the dataset; copy it in to publish it") for name in linked]
 
 
-def wanted_state(local: Mapping[str, Content], remote_files: Mapping[str, str]) -> dict[str, Content | None]:
-    """The local files, and none of the dataset files that only the repo has."""
-    return {name: None for name in remote_files if _DATASET_FILE.fullmatch(name)} | dict(local)
+def wanted_state(local: Mapping[str, Content], revisions: Sequence[Revision]) -> dict[str, Content | None]:
+    """The local files, and none of those that only the repo's own dataset has. Its latest revision comes last."""
+    return dict.fromkeys(_owned(revisions)) | dict(local)
 
 
-def require_nothing_lost(remote: Remote, commits: list[str], dataset: Dataset, local: Mapping[str, Content]) -> None:
-    """Refuse to replace episodes that the local dataset lacks. Data is downloaded only if the fingerprints differ."""
-    hashes = {digest for content in local.values() for digest in content.hashes}
-    ours = {origin["fingerprint"] for origin in declared_origins(dataset.declaration, len(dataset.entries)) or ()}
-    stored = cache(lambda: {digest for path in dataset.data_paths() for digest in stored_fingerprints(path).values()})
-    for commit in dict.fromkeys(commits):
-        files = remote.files(commit)
-        unlike = [n for n, digest in files.items() if re.fullmatch(r"data/.+\.parquet", n) and digest not in hashes]
-        if not unlike or (ours and _declared_within(remote, commit, files, ours)):
-            continue
-        with reading(f"the data of {remote.repo_id}, to compare it (--replace skips this)"):
-            theirs = [item for name in unlike for item in stored_fingerprints(remote.download(commit, name)).items()]
-        if lacking := [number for number, digest in theirs if digest not in stored()]:
-            raise UsageError(
-                f"{remote.repo_id} holds {count(len(lacking), 'episode')} that {dataset.name} lacks ({ranges(lacking)}), "
-                f"so nothing was pushed. Add them first: fr3ds convert {remote.repo_id} -o {dataset.name} --append. "
-                "Or pass --replace to remove them from the Hub."
-            )
+def _owned(revisions: Sequence[Revision]) -> set[str]:
+    """An unfinished push leaves files that only the tagged revision still points at."""
+    return {name for r in revisions for name in r.owned if r.files[name] == revisions[-1].files.get(name)}
 
 
-def require_nothing_degraded(remote: Remote, commit: str, dataset: Dataset, action: str | None) -> None:
-    """Refuse to drop a feature, or to put another action in place of the leader's command."""
-    names = [name for name in (layout.INFO, layout.DECLARATION) if name in remote.files(commit)]
-    with reading(f"the metadata of {remote.repo_id} (--replace skips this)"):
-        theirs = {name: json.loads(remote.download(commit, name).read_bytes()) for name in names}
-        lost = [key for key in theirs.get(layout.INFO, {}).get("features", ()) if key not in dataset.info.features]
-        commanded = theirs.get(layout.DECLARATION, {}).get("action", {}).get("convention") == "command"
-    if lost or (commanded and action != "command"):
-        change = f"remove {some(lost)}" if lost else f"replace the leader's command by the action '{action}'"
+def require_no_clash(local: Mapping[str, Content], revisions: Sequence[Revision]) -> None:
+    """Refuse to write over a file that somebody put on the Hub, and that is no part of the dataset there."""
+    head, tagged = revisions[-1], revisions[0].files if len(revisions) > 1 else {}
+    owned = _owned(revisions)
+    clashing = [
+        name
+        for name in differences(local, head.files)
+        if name in head.files
+        and name not in owned
+        and not (is_metadata(name) and any(revision.dataset for revision in revisions))
+        and not (name in _READ_BY_TRAINERS and tagged.get(name) == head.files[name])
+    ]
+    if clashing:
         raise UsageError(
-            f"This push would {change} in {remote.repo_id}, so nothing was pushed. To add your episodes to it, run "
-            f"`fr3ds convert {remote.repo_id} -o NEW`, --append yours to NEW, and push that. Or pass --replace."
+            f"This push would write over {some(clashing)} in {head.repo_id}, which no dataset there points at, "
+            "so nothing was pushed. Choose another repo, or pass --replace."
         )
-
-
-def _declared_within(remote: Remote, commit: str, files: Mapping[str, str], ours: set[str]) -> bool:
-    """Whether the repo was converted from logs that the local dataset holds too, perhaps with other options."""
-    if not {layout.INFO, layout.DECLARATION} <= files.keys():
-        return False
-    with reading(f"the metadata of {remote.repo_id} (--replace skips this)"):
-        info, declaration = (
-            json.loads(remote.download(commit, n).read_bytes()) for n in (layout.INFO, layout.DECLARATION)
-        )
-        origins = declared_origins(declaration, info.get("total_episodes"))
-    return origins is not None and {origin["fingerprint"] for origin in origins} <= ours
 
 
 def publish(remote: Remote, head: str, wanted: Changes, tag: str, message: str, advance: Callable[[int], None]) -> str:

@@ -1,9 +1,13 @@
 """The dataset that `--append` adds to: the options that it fixes, and what it holds already."""
 
+import hashlib
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -12,7 +16,8 @@ import pyarrow.parquet as pq
 from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import open_camera
 from fr3ds.dataset.data_file import DataFile
-from fr3ds.dataset.identity import declared_origins, stored_fingerprints
+from fr3ds.dataset.holdings import Holdings, recorded_keys
+from fr3ds.dataset.identity import declared_origins, fingerprint
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.motion import load_motion, motion_keys
 from fr3ds.dataset.read import Dataset
@@ -25,13 +30,21 @@ from fr3ds.follower.saved import follower_from
 from fr3ds.names import ACTION, ACTION_EE, COMMAND, camera_name
 from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.frames import sampled_histogram
+from fr3ds.pipeline.inherited_rig import inherited_rig
+from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import Options
 from fr3ds.pipeline.part import Piece
-from fr3ds.pipeline.plan import Recipe
+from fr3ds.pipeline.plan import Recipe, unwanted
 from fr3ds.signals.convention import study_action
 
 SAMPLED_EPISODES = 40  # for the image statistics of a dataset that another tool wrote
 REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.DECLARATION, layout.HISTOGRAMS)
+
+
+@lru_cache(maxsize=1)
+def load_holdings(path: Path) -> Holdings:
+    root, *fields = json.loads(path.read_text())
+    return Holdings(Dataset(root), *fields)
 
 
 class Existing:
@@ -47,19 +60,48 @@ class Existing:
             )
 
     @cached_property
-    def stored(self) -> list[str]:
-        """Each episode's fingerprint by its stored numbers."""
-        return [digest for path in self._dataset.data_paths() for digest in stored_fingerprints(path).values()]
-
-    @cached_property
     def origins(self) -> list[dict[str, Any]]:
         """Each episode's entry in meta/fr3ds.json."""
-        if declared := declared_origins(self._dataset.declaration, self._info.raw["total_episodes"]):
-            return declared
-        return [
-            {"source": f"{self.root.name}: episode {number}", "fingerprint": digest}
-            for number, digest in enumerate(self.stored)
-        ]
+        lengths = [entry.length for entry in self._dataset.entries]
+        declared = declared_origins(self._dataset.declaration, lengths)
+        return [origin or {"frames": frames} for origin, frames in zip(declared, lengths, strict=True)]
+
+    def save_holdings(self, folder: Path) -> Path:
+        """An index of the episodes for the workers to read, named by its content."""
+        holdings = Holdings.of(self._dataset, recorded_keys(self._info))
+        text = json.dumps([str(self.root.resolve()), holdings.keys, holdings.origins, holdings.positions])
+        path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.holdings"
+        path.write_text(text)
+        return path
+
+    def account_for_marked(self, found: list[Found], options: Options, ledger: Ledger) -> list[Found]:
+        """Say which unwanted episodes the dataset holds all the same. Returns `found` with them as merely known."""
+        positions: dict[str, int] = {}
+        for position, origin in enumerate(self.origins):
+            positions |= {origin[name]: position for name in ("source", "fingerprint") if name in origin}
+        marks = [(item, unwanted(item.listing, options.include_failed)) for item in found]
+        identities = {item.source: self._identity(item) for item, mark in marks if mark}
+        held = {source: positions[identity] for source, identity in identities.items() if identity in positions}
+        numbers = ",".join(map(str, sorted(set(held.values()))))
+        for item, mark in marks:
+            if mark and item.source in held:
+                ledger.note(
+                    f"{item.listing.place} is {mark.partition(';')[0]}, but it is episode {held[item.source]} of the "
+                    "dataset, and an append removes nothing"
+                )
+        if held:
+            root, cleaned = quote(str(self.root)), quote(f"{self.root}-cleaned")
+            ledger.note(f"`fr3ds convert {root} -o {cleaned} --drop-episodes {numbers}` writes the dataset without")
+        return [replace(item, in_dataset=True) if mark and item.source in held else item for item, mark in marks]
+
+    def _identity(self, item: Found) -> str:
+        """Its fingerprint or, if it cannot be loaded, its name. Names shift when a recorder deletes an episode."""
+        if item.listing.outline:
+            with suppress(DataError), reading("the episode"):
+                signals = item.converter.load(item.listing.path, item.outline.detail, self._info.fps, [])[0].signals
+                columns = {signal.written_as or key: signal.values for key, signal in signals.items()}
+                return fingerprint(columns, columns)
+        return item.source
 
     @cached_property
     def convention(self) -> str:
@@ -90,8 +132,16 @@ class Existing:
         if action == "recovered" and follower == FollowerChoice():
             follower = FollowerChoice(follower_from(declaration["action"].get("follower"), "the dataset's own filter"))
         sides = {side for camera in self._cameras.values() for side in (camera.height, camera.width)}
+        stored, given = declaration.get("reading", {}), options.reading
+        read_as = replace(
+            given,
+            rig=inherited_rig(given.rig, declaration, self._info.raw.get("robot_type")),
+            wrench_window=given.wrench_window or bool(stored.get("wrench_window")),
+            fix_kuka_orientation=given.fix_kuka_orientation or bool(stored.get("fix_kuka_orientation")),
+        )
         return replace(
             options,
+            reading=read_as,
             action=action or options.action,
             fps=options.fps or self._info.fps,
             cameras=options.cameras or list(self._cameras) or None,
@@ -106,7 +156,7 @@ class Existing:
 
     def require_suitable(self, found: list[Found]) -> None:
         """Say what no new episode has, before the plan takes the dataset's choices for the user's."""
-        outlines = [item.outline for item in found if item.listing.outline]
+        outlines = [item.outline for item in found if item.listing.outline and not item.listing.discarded]
         lacking = [
             f"the camera {camera_name(key)}" for key in self._cameras if all(key not in o.cameras for o in outlines)
         ]

@@ -18,9 +18,11 @@ from fr3ds.dataset.write import Earlier, FinishedEpisode, write_dataset
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, ACTION_EE, STATE
 from fr3ds.pipeline.append import Existing
+from fr3ds.pipeline.inherited_rig import treatment
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.part import Part, Piece
 from fr3ds.pipeline.plan import Recipe
+from fr3ds.source import ReadOptions
 from fr3ds.wording import count, some
 
 SAME_TOOL_M = 0.005
@@ -49,18 +51,17 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger, ex
     seen: dict[str, str] = {}
     copied: set[str] = set()
     calibrations: dict[str, int] = {}
-    licences: set[str | None] = set()
+    readings: list[Any] = []
     credits: dict[str, None] = {}
+    licences: list[str | None] = []
     frames = 0
     if existing and first:
         origins, frames, tasks = list(existing.origins), first.frames, {text: None for text, _ in first.tasks[:-1]}
         calibrations = {
             json.dumps(entry): number for number, entry in enumerate(first.declared.get("calibrations", []))
         }
-        licences, credits = (
-            {first.declared.get("licence")},
-            dict.fromkeys(first.declared.get("credit", "").splitlines()),
-        )
+        credits = dict.fromkeys(first.declared.get("credit", "").splitlines())
+        licences = [origin.get("licence") or first.declared.get("licence") for origin in origins]
         robots.update({first.robot: len(origins)} if first.robot else {})
     for place, part in parts:
         for piece in part.pieces():
@@ -77,10 +78,19 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger, ex
             origins.append(origin := dict(piece.provenance))
             if "calibration" in origin:  # many episodes share one
                 origin["calibration"] = calibrations.setdefault(json.dumps(origin["calibration"]), len(calibrations))
-            licences.add(origin.get("licence") or piece.declared.get("licence"))
+            readings.append(piece.declared.get("reading"))
+            licences.append(origin.get("licence") or piece.declared.get("licence"))
             credits |= dict.fromkeys(piece.declared.get("credit", "").splitlines())
             frames += piece.frames
     assert first is not None
+    _check_treatments(origins, len(existing.origins) if existing else 0, ledger)
+    if len(set(licences)) > 1:
+        origins = [
+            origin | {"licence": name} if name else origin for origin, name in zip(origins, licences, strict=True)
+        ]
+    read_as = _reading(recipe.reading) or (
+        first.declared.get("reading") if existing or readings.count(readings[0]) == len(readings) else None
+    )
     if ACTION_EE in first.features and _tools_differ(origins):
         unfit.setdefault(ACTION_EE, "the episodes' tools differ by over 5 mm; convert each tool's logs apart")
     if existing and len(robots) > 1:
@@ -96,10 +106,15 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger, ex
     features |= {key: video_feature(video, recipe.fps, key not in copied) for key, video in recipe.videos.items()}
     features = existing.features if existing else features
     declaration = {
-        **{key: value for key, value in first.declared.items() if key != ACTION_EE or ACTION_EE in columns},
+        **{
+            key: value
+            for key, value in first.declared.items()
+            if key not in ("reading", "side_files") and (key != ACTION_EE or ACTION_EE in columns)
+        },
+        **({"reading": read_as} if read_as else {}),
         "format_version": layout.DECLARATION_VERSION,
         "written_by": f"fr3ds {__version__}",
-        "licence": _common_licence(licences, ledger),
+        "licence": _common_licence(set(licences), ledger),
         **({"credit": "\n".join(credits)} if credits else {}),
         **({"calibrations": list(map(json.loads, calibrations))} if calibrations else {}),
         "features": {key: {"units": f["units"], "frame": f["frame"]} for key, f in columns.items() if f["units"]},
@@ -111,13 +126,30 @@ def survey(parts: Sequence[tuple[str, Part]], recipe: Recipe, ledger: Ledger, ex
     return Contents(frames, features, list(tasks), next(iter(robots)) if len(robots) == 1 else None, declaration)
 
 
+def _reading(options: ReadOptions) -> dict[str, Any]:
+    """What an append needs to read its logs as these were read."""
+    shaping = {name: getattr(options, name) for name in ("wrench_window", "fix_kuka_orientation")}
+    return {name: value for name, value in ({"rig": options.rig and options.rig.content()} | shaping).items() if value}
+
+
+def _check_treatments(origins: list[Any], earlier: int, ledger: Ledger) -> None:
+    """Tared and raw forces must not meet unnoticed. The first `earlier` episodes are those of the dataset."""
+    old, new = ({treatment(origin) for origin in part} - {None} for part in (origins[:earlier], origins[earlier:]))
+    if old and (odd := new - old):
+        raise DataError(
+            f"Cannot append: the dataset's episodes had {min(map(str, old))} applied, but the new ones {min(map(str, odd))}. "
+            "Leave out --rig to apply what the dataset records, or convert all the logs again with --overwrite."
+        )
+    if len(new) > 1:
+        ledger.note(f"the episodes differ in what a rig applied: {'; '.join(sorted(map(str, new)))}")
+
+
 def _common_licence(licences: set[str | None], ledger: Ledger) -> str | None:
     if licences == {"cc-by-sa-4.0", "cc-by-nc-4.0"}:  # RH20T's two; each episode's own is kept beside it
         return "cc-by-nc-4.0"
     if len(licences) > 1:
-        ledger.leave_out(
-            "the licence", f"the sources differ: {some(sorted(name or 'none stated' for name in licences))}"
-        )
+        names = some(sorted(name or "none stated" for name in licences))
+        ledger.note(f"the episodes' licences differ ({names}); each keeps its own, and a card lists them all")
     return next(iter(licences)) if len(licences) == 1 else None
 
 

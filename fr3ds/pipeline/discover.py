@@ -6,6 +6,8 @@ from pathlib import Path
 
 from fr3ds.errors import DataError, UsageError, reading
 from fr3ds.pipeline.ledger import Ledger
+from fr3ds.rig import BUILT_IN
+from fr3ds.rig_matching import unused_patterns
 from fr3ds.source import Converter, Listing, Outline, ReadOptions, natural_order
 
 
@@ -14,6 +16,7 @@ class Found:
     converter: Converter
     listing: Listing
     source: str  # the episode's place, relative to what the user gave
+    in_dataset: bool = False  # it is marked as unwanted, but the dataset that is added to has it
 
     @property
     def outline(self) -> Outline:
@@ -22,9 +25,17 @@ class Found:
 
 
 def discover(
-    sources: Mapping[Path, str], converters: Sequence[Converter], options: ReadOptions, output: Path, ledger: Ledger
+    sources: Mapping[Path, str],
+    converters: Sequence[Converter],
+    options: ReadOptions,
+    given: ReadOptions,
+    output: Path,
+    ledger: Ledger,
 ) -> list[Found]:
-    """Episodes in the order of `sources`, which has a title for each, and by natural order inside a folder."""
+    """Episodes in the order of `sources`, which has a title for each, and by natural order inside a folder.
+
+    `given` is the part of `options` that the user set.
+    """
     groups: dict[object, tuple[Converter, dict[Path, str]]] = {}  # paths that are listed together, with their names
     for source, title in sources.items():
         if not source.exists():
@@ -43,12 +54,17 @@ def discover(
                 groups.setdefault(identity, (converter, {}))[1].setdefault(path, name)
     used = {"fps", *(name for converter, _ in groups.values() for name in converter.options)}
     for name in (
-        name for name, value in vars(options).items() if name not in used and value != getattr(ReadOptions, name)
+        name for name, value in vars(given).items() if name not in used and value != getattr(ReadOptions, name)
     ):
         option = "--rig or --map" if name == "rig" else f"--{name.replace('_', '-')}"
         raise UsageError(f"{option} does not apply to logs of this format. Leave it out.")
     ledger.skip_bad |= all(converter.skips_bad for converter, _ in groups.values())
-    return [item for converter, paths in groups.values() for item in _episodes(converter, paths, options, ledger)]
+    found = [item for converter, paths in groups.values() for item in _episodes(converter, paths, options, ledger)]
+    if given.rig and given.rig.file not in BUILT_IN:
+        names = [item.listing.member or item.listing.path.name for item in found if "rig" in item.converter.options]
+        if unused := unused_patterns(given.rig, names):
+            ledger.note(f"these `match` entries of the rig file fit no episode here: {', '.join(unused)}")
+    return found
 
 
 def _episodes(converter: Converter, paths: dict[Path, str], options: ReadOptions, ledger: Ledger) -> list[Found]:

@@ -92,6 +92,13 @@ def histogram(image: Array) -> Array:
     return np.array([cv2.calcHist([image], [c], None, [256], [0, 256]).ravel() for c in range(3)], np.float64)
 
 
+def framed_at(camera: Camera, video: ImageFormat, square: bool, ticks: Array) -> Iterator[Array]:
+    """The images that would be written at these increasing ticks."""
+    frames, repeats = np.unique(camera.frames[ticks], return_counts=True)
+    for image, times in zip(_framed(camera, frames, video, square), repeats.tolist(), strict=True):
+        yield from [image] * times
+
+
 def _framed(camera: Camera, frames: Array, video: ImageFormat, square: bool) -> Iterator[Array]:
     resize = scaler(width=video.width, height=video.height, interpolation="AREA")
     for image in camera.read(frames, _window(camera, video, square)):

@@ -21,6 +21,7 @@ class Ledger:
         self._left_out: list[LeftOut] = []
         self._tallies: dict[str | LeftOut, _Tally] = {}
         self._episodes = 0
+        self._notes: list[str] = []
 
     def reject(self, place: str, cause: str, way_out: str = "") -> None:
         """A bad episode or file stops the run, unless the user asked to go on."""
@@ -32,6 +33,9 @@ class Ledger:
     def leave_out(self, what: str, reason: str) -> None:
         self._left_out.append(LeftOut(what, reason))
 
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
     def record(self, place: str, remarks: Iterable[str | LeftOut]) -> None:
         """Count one converted episode's notes and omissions, so that each is said once."""
         self._episodes += 1
@@ -40,7 +44,8 @@ class Ledger:
 
     @property
     def notes(self) -> list[str]:
-        return [note + self._extent(tally) for note, tally in self._tallies.items() if isinstance(note, str)]
+        tallied = [note + self._extent(tally) for note, tally in self._tallies.items() if isinstance(note, str)]
+        return tallied + self._notes
 
     @property
     def left_out(self) -> list[LeftOut]:

@@ -24,6 +24,7 @@ class Piece:
     provenance: Mapping[str, Any]
     notes: list[str]
     left_out: list[LeftOut]
+    completes: int | None = None  # the episode of the dataset that is its start, and that it replaces
 
     @property
     def frames(self) -> int:

@@ -18,7 +18,7 @@ from fr3ds.pipeline.discover import Found
 from fr3ds.pipeline.ledger import Ledger
 from fr3ds.pipeline.options import EeOptions, Options
 from fr3ds.signals.clock import usual_rate
-from fr3ds.source import Outline, ReadOptions
+from fr3ds.source import Listing, Outline, ReadOptions
 from fr3ds.wording import count, ranges, some
 
 Trait = TypeVar("Trait", bound=Hashable)
@@ -77,8 +77,19 @@ def plan(found: list[Found], options: Options, ledger: Ledger) -> tuple[list[Fou
 def require_episodes(kept: list[Found], ledger: Ledger) -> list[Found]:
     if not kept:
         reasons = "".join(f"\n  {item.what}: {item.reason}" for item in (ledger.skipped + ledger.left_out)[:8])
-        raise DataError(f"No episode is left to convert.{reasons}")
+        raise DataError(
+            f"No episode is left to convert.{reasons}" + "".join(f"\n  {note}" for note in ledger.notes[:8])
+        )
     return kept
+
+
+def unwanted(listing: Listing, include_failed: bool | None) -> str | None:
+    """Why the recorder's marks keep an episode out, if they do."""
+    outline = listing.outline
+    if listing.discarded or outline is None or outline.outcome != "failed":
+        return listing.discarded
+    kept = outline.keep_if_failed if include_failed is None else include_failed
+    return None if kept else "marked failed; --include-failed keeps it"
 
 
 def _select(found: list[Found], options: Options, ledger: Ledger) -> list[Found]:
@@ -94,15 +105,12 @@ def _select(found: list[Found], options: Options, ledger: Ledger) -> list[Found]
         ledger.leave_out(f"episodes {ranges(unchosen)}", "not selected")
     kept = []
     for item in (found[number] for number in sorted(chosen - dropped)):
-        listing, outline = item.listing, item.listing.outline
-        if listing.discarded:
-            ledger.leave_out(listing.place, listing.discarded)
-        elif outline is None:
-            ledger.reject(listing.place, str(listing.problem))
-        elif outline.outcome == "failed" and not (
-            outline.keep_if_failed if options.include_failed is None else options.include_failed
-        ):
-            ledger.leave_out(listing.place, "marked failed; --include-failed keeps it")
+        if item.in_dataset:
+            continue
+        if mark := unwanted(item.listing, options.include_failed):
+            ledger.leave_out(item.listing.place, mark)
+        elif item.listing.outline is None:
+            ledger.reject(item.listing.place, str(item.listing.problem))
         else:
             kept.append(item)
     return require_episodes(kept, ledger)

@@ -5,16 +5,17 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr3ds import __version__
 from fr3ds.dataset.info import is_dataset
+from fr3ds.dataset.layout import INDEX_COLUMNS
 from fr3ds.episode import LeftOut
-from fr3ds.errors import DISK_FULL, UsageError
+from fr3ds.errors import DISK_FULL, DataError, UsageError
 from fr3ds.pipeline.append import REWRITTEN, Existing
-from fr3ds.pipeline.assemble import assemble, survey
+from fr3ds.pipeline.assemble import Contents, assemble, survey
 from fr3ds.pipeline.cluster import run_on_ray
 from fr3ds.pipeline.destination import check_apart, check_extensible, replaced_files
 from fr3ds.pipeline.discover import Found, discover
@@ -26,7 +27,8 @@ from fr3ds.pipeline.pool import available_cores, run_all
 from fr3ds.pipeline.task import Job, run_jobs
 from fr3ds.pipeline.workspace import Workspace
 from fr3ds.progress import progress_bar
-from fr3ds.source import Converter, file_stamp
+from fr3ds.source import Converter, ReadOptions, file_stamp
+from fr3ds.wording import some
 
 if TYPE_CHECKING:
     from fr3ds.hub.publish import Push
@@ -59,13 +61,21 @@ class Conversion:
 
 
 @dataclass(frozen=True)
+class Appending:
+    """What an append needs from the layers above."""
+
+    require_sound: Callable[[Path], None]  # raises unless the dataset can be added to
+    reader: Converter  # of the dataset itself, to write it again when an episode has grown
+
+
+@dataclass(frozen=True)
 class Execution:
     """How a conversion runs. None of it changes the dataset."""
 
     workers: int | None = None
     engine: str = "local"
     overwrite: bool = False
-    append: Callable[[Path], None] | None = None  # if set, it raises unless the dataset is sound enough to add to
+    append: Appending | None = None
     dry_run: bool = False
     progress: bool = False
 
@@ -82,26 +92,35 @@ def run(
             else:
                 stack.enter_context(workspace.claimed())
                 folder = workspace.parts
-            existing = None
+            existing, given = None, options.reading
             if how.append and is_dataset(output):
-                how.append(output)
+                how.append.require_sound(output)
                 check_extensible(output)
                 existing = Existing(output)
                 options = existing.settle(options)
             else:
                 replaced_files(output, how.overwrite)
             ledger = Ledger(options.skip_bad)
-            found = discover(sources, converters, options.reading, output, ledger)
+            if how.append and not existing:
+                ledger.note(f"there was no dataset at {output} to add to, so it is a new one")
+            found = discover(sources, converters, options.reading, given, output, ledger)
             check_apart(output, list({item.listing.path for item in found}))
             if existing:
                 existing.require_suitable(found)
+                found = existing.account_for_marked(found, options, ledger)
             kept, recipe = plan(found, options, ledger)
             recipe = existing.fit(recipe, options.codec) if existing else recipe
-            known = _list_known(existing, folder) if existing else None
+            known = existing.save_holdings(folder) if existing else None
             parts, resumed = _convert_episodes(kept, recipe, folder, known, how, ledger)
             contents = survey(parts, recipe, ledger, existing)
             added = len(contents.declaration["episodes"]) - len(existing.origins if existing else ())
             already_there = sum(not part.pieces() for _, part in parts) if existing else 0
+            grown = {
+                p.completes: (place, part) for place, part in parts for p in part.pieces() if p.completes is not None
+            }
+            if grown and how.append:
+                parts, contents, recipe = _with_grown(parts, grown, contents, recipe, folder, output, how, ledger)
+                existing = None
             if not added:
                 shutil.rmtree(folder)
             elif not how.dry_run:
@@ -109,7 +128,7 @@ def run(
                     assemble(
                         workspace.staged, [p for _, p in parts], contents, recipe, options.sizes, existing, advance
                     )
-                workspace.commit(REWRITTEN if existing else replaced_files(output, how.overwrite))
+                workspace.commit(REWRITTEN if existing else replaced_files(output, how.overwrite or bool(grown)))
     except OSError as error:
         if error.errno in DISK_FULL:
             raise UsageError(
@@ -128,8 +147,7 @@ def run(
         features=contents.features,
         tasks=contents.tasks,
         sources=[origin.get("source", "") for origin in origins],
-        notes=ledger.notes
-        + [f"there was no dataset at {output} to add to, so it is a new one"] * bool(how.append and not existing),
+        notes=ledger.notes,
         left_out=ledger.left_out,
         skipped=ledger.skipped,
         resumed=resumed,
@@ -138,12 +156,30 @@ def run(
     )
 
 
-def _list_known(existing: Existing, folder: Path) -> Path:
-    """A file of the dataset's fingerprints for the workers to read, named by its content."""
-    text = "\n".join([*(origin["fingerprint"] for origin in existing.origins), *existing.stored])
-    path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.known"
-    path.write_text(text)
-    return path
+def _with_grown(
+    parts: list[tuple[str, Part]],
+    grown: Mapping[int, tuple[str, Part]],
+    appended: Contents,
+    recipe: Recipe,
+    folder: Path,
+    output: Path,
+    how: Execution,
+    ledger: Ledger,
+) -> tuple[list[tuple[str, Part]], Contents, Recipe]:
+    """The whole dataset anew, with each grown log in the place of the episode that was its start."""
+    assert how.append
+    silent = Ledger(skip_bad=False)
+    found = discover({output: output.resolve().name}, [how.append.reader], ReadOptions(), ReadOptions(), output, silent)
+    kept, own_recipe = plan(found, Options(), silent)
+    old, _ = _convert_episodes(kept, own_recipe, folder, None, how, silent)
+    whole = list(dict.fromkeys([*(grown.get(position, pair) for position, pair in enumerate(old)), *parts]))
+    recipe = replace(own_recipe, reading=recipe.reading)
+    contents = survey(whole, recipe, silent, None)
+    if lost := appended.features.keys() - contents.features.keys() - set(INDEX_COLUMNS):
+        raise DataError(f"Cannot append: a log has grown, and rewriting {output} would lose {some(lost)}.")
+    for position, (place, _) in sorted(grown.items()):
+        ledger.note(f"episode {position} was only the start of {place}, and is now all of it")
+    return whole, contents, recipe
 
 
 def _convert_episodes(

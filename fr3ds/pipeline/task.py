@@ -3,27 +3,27 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fr3ds.dataset.identity import fingerprint, measured_keys
+from fr3ds.dataset.holdings import Likeness, Take
+from fr3ds.dataset.identity import fingerprint, piece_fingerprint
 from fr3ds.dataset.layout import MAX_VIDEO_S, V2_VERSION
 from fr3ds.dataset.video_join import Clip
 from fr3ds.episode import Array, Episode, Signal, Window, one_task
 from fr3ds.errors import DataError, reading
-from fr3ds.names import ACTION, ACTION_EE, AUGMENTED
+from fr3ds.names import ACTION, ACTION_EE, AUGMENTED, NO_TASK
 from fr3ds.pipeline.action import with_action
+from fr3ds.pipeline.append import load_holdings
 from fr3ds.pipeline.discover import Found
-from fr3ds.pipeline.frames import copyable_clip, encode_clip, sampled_histogram, with_calibration
+from fr3ds.pipeline.frames import copyable_clip, encode_clip, framed_at, sampled_histogram, with_calibration
 from fr3ds.pipeline.part import Part, Piece
 from fr3ds.pipeline.plan import Recipe
 from fr3ds.signals.resample import resample
-
-NO_TASK = "unspecified task"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Job:
     part: Part
     dry_run: bool  # read the numbers and one image of each camera
     threads: int  # cameras at a time
-    known: Path | None  # a file with the fingerprints of the episodes that the dataset has already
+    holdings: Path | None  # the saved index of the dataset that is added to
 
 
 def run_jobs(jobs: list[Job]) -> list[str | None]:
@@ -48,10 +48,13 @@ def run_job(job: Job) -> str | None:
             loaded = found.converter.load(
                 found.listing.path, found.outline.detail, job.recipe.fps, list(job.recipe.videos)
             )
-        episodes = [piece for episode in loaded for piece in _prepare(episode, job)]
-        if job.known:
-            episodes = [episode for episode in episodes if not _is_known(episode, _fingerprints(job.known))]
-        converted = [_convert(episode, number, job) for number, episode in enumerate(episodes)]
+        converted = []
+        pieces = _numbered([piece for episode in loaded for piece in _prepare(episode, job)])
+        for number, episode in enumerate(pieces):
+            position, likeness = _look_up(episode, job)
+            if likeness in (None, Likeness.SHORTER):
+                piece, arrays = _convert(episode, number, job)
+                converted.append((replace(piece, completes=position), arrays))
     except DataError as error:
         return str(error)
     job.part.save([piece for piece, _ in converted], [arrays for _, arrays in converted])
@@ -89,22 +92,35 @@ def _prepare(episode: Episode, job: Job) -> list[Episode]:
     pieces = math.ceil(len(episode) / math.floor(MAX_VIDEO_S * recipe.fps)) if recipe.videos else 1
     if pieces > 1:
         episode = episode.noting(f"split, since lerobot cannot place video frames in an episode over {MAX_VIDEO_S} s")
-    return [episode[start:stop] for start, stop in pairwise(len(episode) * n // pieces for n in range(pieces + 1))]
+        whole, edges = episode.provenance["fingerprint"], [len(episode) * n // pieces for n in range(pieces + 1)]
+        return [
+            episode[start:stop].recording(fingerprint=piece_fingerprint(whole, number, pieces))
+            for number, (start, stop) in enumerate(pairwise(edges))
+        ]
+    return [episode]
+
+
+def _numbered(pieces: list[Episode]) -> list[Episode]:
+    """The pieces of one source episode, each with its length and its own `recording` on record."""
+    if len(pieces) > 1 and (whole := pieces[0].provenance.get("recording")):
+        pieces = [p.recording(recording=piece_fingerprint(whole, n, len(pieces))) for n, p in enumerate(pieces)]
+    return [piece.recording(frames=len(piece)) for piece in pieces]
 
 
 def _columns(episode: Episode) -> dict[str, Array]:
     return {signal.written_as or key: signal.values for key, signal in episode.signals.items()}
 
 
-@lru_cache(maxsize=1)
-def _fingerprints(path: Path) -> frozenset[str]:
-    return frozenset(path.read_text().split())
-
-
-def _is_known(episode: Episode, known: frozenset[str]) -> bool:
-    """By its source's numbers or, in a dataset that another tool wrote, by the stored ones."""
-    columns = _columns(episode)
-    return episode.provenance["fingerprint"] in known or fingerprint(columns, measured_keys(list(columns))) in known
+def _look_up(episode: Episode, job: Job) -> tuple[int | None, Likeness | None]:
+    """Where the dataset that is added to has this recording already, if it has."""
+    if job.holdings is None:
+        return None, None
+    cameras = {
+        key: partial(framed_at, episode.cameras[key], video, job.recipe.square)
+        for key, video in job.recipe.videos.items()
+    }
+    take = Take(job.recipe.fps, _columns(episode), episode.provenance, cameras)
+    return next(load_holdings(job.holdings).find(take), (None, None))
 
 
 def _convert(episode: Episode, number: int, job: Job) -> tuple[Piece, dict[str, Array]]:
