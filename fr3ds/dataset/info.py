@@ -37,12 +37,14 @@ class Feature:
 
     @property
     def listed_names(self) -> list[Any] | None:
-        """The names as one list. Older datasets group them, as in {"motors": [...]}."""
+        """The names as one list. Older datasets group them, as in {"motors": [...]} or [[...]]."""
         names = self.raw.get("names")
         if isinstance(names, dict):
             groups = all(isinstance(group, list) for group in names.values())
             names = [name for group in names.values() for name in group] if groups else list(names)
-        return names if isinstance(names, list) else None
+        if not isinstance(names, list):
+            return None
+        return [name for item in names for name in (item if isinstance(item, list) else [item])]
 
     @property
     def names(self) -> tuple[str, ...] | None:
