@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.dataset.info import NUMERIC_DTYPES
 from fr3ds.dataset.layout import INDEX_COLUMNS
 from fr3ds.episode import Array
 from fr3ds.errors import DataError
@@ -60,7 +61,7 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def huggingface_metadata(features: Features) -> dict[str, str]:
-    """The parquet metadata from which `datasets` takes its column types."""
+    """The parquet metadata from which `datasets` takes its column types. It infers those that are left out."""
 
     def describe(dtype: str, shape: list[int]) -> dict[str, Any]:
         value = {"dtype": dtype, "_type": "Value"}
@@ -70,5 +71,9 @@ def huggingface_metadata(features: Features) -> dict[str, str]:
             return {"feature": value, "length": shape[0], "_type": "Sequence"}
         return {"shape": shape, "dtype": dtype, "_type": f"Array{len(shape)}D"}
 
-    described = {key: describe(f["dtype"], f["shape"]) for key, f in features.items() if f["dtype"] != "video"}
+    described = {
+        key: describe(f["dtype"], f["shape"])
+        for key, f in features.items()
+        if f["dtype"] in NUMERIC_DTYPES or (f["dtype"] in ("string", "binary") and len(f["shape"]) == 1)
+    }
     return {"huggingface": json.dumps({"info": {"features": described}})}

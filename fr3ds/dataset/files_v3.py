@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import Features, nested_lists, parquet_writer
+from fr3ds.dataset.fields import field_column, is_field
 from fr3ds.dataset.stats import STATISTICS
 from fr3ds.dataset.video_join import Clip, VideoWriter
 from fr3ds.episode import Array
@@ -44,9 +45,16 @@ class _Series:
 
 class V3Files:
     def __init__(
-        self, root: Path, features: Features, fps: float, sizes: layout.FileSizes, earlier: Path | None
+        self,
+        root: Path,
+        features: Features,
+        fps: float,
+        sizes: layout.FileSizes,
+        earlier: Path | None,
+        fields: Sequence[pa.Field],
     ) -> None:
-        self._root, self._sizes = root, sizes
+        """`fields` are the episode table's further columns."""
+        self._root, self._sizes, self._fields = root, sizes, list(fields)
         series = partial(_Series, root, sizes=sizes, earlier=earlier)
         self._data_files, self._table_files = series(layout.DATA_PATH), series(layout.EPISODES_PATH)
         keys = [key for key, feature in features.items() if feature["dtype"] == "video"]
@@ -102,7 +110,9 @@ class V3Files:
         self._data_bytes, self._data_episodes = self._data_bytes + size, self._data_episodes + 1
 
     def _write_episode_table(self) -> None:
-        columns: dict[str, Any] = {name: [row[name] for row in self._rows] for name in self._rows[0]}
+        columns: dict[str, Any] = {
+            name: [row[name] for row in self._rows] for name in self._rows[0] if not is_field(name)
+        }
         counts = nested_lists(np.array(columns["length"])[:, None])
         for key in self._stats[0]:
             by_statistic = np.stack([stats[key] for stats in self._stats], axis=1)
@@ -116,8 +126,15 @@ class V3Files:
         table = pa.table(columns)
         if self._table_files.existing:  # lerobot needs one schema, and another writer's may differ from ours
             schema = pq.read_schema(self._table_files.existing[0])
-            table = pa.table([_as_field(table, field) for field in schema], schema=schema)
-        pq.write_table(table, path)
+        else:
+            schema = pa.schema([*table.schema, *self._fields])
+        arrays = [
+            field_column(field, [row.get(field.name) for row in self._rows])
+            if is_field(field.name)
+            else _as_field(table, field)
+            for field in schema
+        ]
+        pq.write_table(pa.table(arrays, schema=schema), path)
         self._rows, self._stats = [], []
 
 

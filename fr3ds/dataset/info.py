@@ -36,6 +36,11 @@ class Feature:
         return self.dtype in ("video", "image")
 
     @property
+    def opaque(self) -> bool:
+        """Text, bytes, language or anything else that is carried without being understood."""
+        return not (self.numeric or self.visual)
+
+    @property
     def listed_names(self) -> list[Any] | None:
         """The names as one list. Older datasets group them, as in {"motors": [...]} or [[...]]."""
         names = self.raw.get("names")
@@ -117,9 +122,9 @@ def read_json(root: Path, name: str) -> dict[str, Any]:
     return content
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, Any], allow_nan: bool = False) -> None:
     with path.open("w", encoding="utf-8") as file:
-        json.dump(content, file, indent=2, allow_nan=False)
+        json.dump(content, file, indent=2, allow_nan=allow_nan)
 
 
 def read_info(root: Path) -> Info:

@@ -31,6 +31,13 @@ INDEX_COLUMNS = {
     "task_index": "int64",
 }
 
+# The keys of info.json that the writer sets itself. Any others are the user's.
+OWN_INFO_KEYS = frozenset(
+    {"codebase_version", "robot_type", "fps", "features", "splits", "storage_format"}
+    | {"total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks"}
+    | {"chunks_size", "data_files_size_in_mb", "video_files_size_in_mb", "data_path", "video_path"}
+)
+
 TOLERANCE_S = 1e-4  # how far lerobot lets a frame lie from the time it asks for
 MAX_VIDEO_S = 1024  # float32 times meet the tolerance up to here, with margin
 

@@ -2,18 +2,23 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from fr3ds.dataset import layout
+from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import data_file, open_parquet
+from fr3ds.dataset.fields import fields_of, stored_fields
 from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info, read_json
+from fr3ds.dataset.opaque import cells, declared_type
+from fr3ds.dataset.splits import Splits
 from fr3ds.dataset.stats import pool
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
@@ -53,6 +58,8 @@ class Entry:
     videos: dict[str, VideoWindow | None]
     rows: tuple[int | None, int | None] | None = None  # v3.0: the range of `index`
     span: range | None = None  # its rows in the data file, where they have been looked up
+    splits: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)  # the row's other columns, such as `success`
 
 
 class Dataset:
@@ -78,6 +85,10 @@ class Dataset:
     @cached_property
     def declaration(self) -> dict[str, Any]:
         return read_declaration(self.root)
+
+    @cached_property
+    def splits(self) -> Splits:
+        return Splits(self.info.raw.get("splits"))
 
     @property
     def per_episode_files(self) -> bool:
@@ -135,7 +146,7 @@ class Dataset:
         locate = partial(self._path, episode_chunk=chunk, episode_index=index)
         paths = {key: locate("video_path", video_key=key) for key in self.info.keys("video")}
         videos = {key: VideoWindow(p, 0.0, length / self.info.fps) if p else None for key, p in paths.items()}
-        return Entry(index, length, tasks, locate("data_path"), videos)
+        return Entry(index, length, tasks, locate("data_path"), videos, splits=self.splits.of(index))
 
     def _path(self, template_key: str, **values: object) -> Path | None:
         return None if None in values.values() else self.root / self.info.fill(template_key, **values)
@@ -146,7 +157,8 @@ class Dataset:
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
             file = open_parquet(path)
             wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-            for row in file.read(wanted, use_threads=False).to_pylist():
+            table = file.read(wanted, use_threads=False)
+            for row, fields in zip(table.to_pylist(), stored_fields(table), strict=True):
                 videos: dict[str, VideoWindow | None] = {}
                 for key in self.info.keys("video"):
                     video = locate("video_path", video_key=key, **_location(row, f"videos/{key}"))
@@ -155,12 +167,17 @@ class Dataset:
                     videos[key] = VideoWindow(video, start, end) if video and placed else None
                 data = locate("data_path", **_location(row, "data"))
                 rows = (_whole(row.get("dataset_from_index")), _whole(row.get("dataset_to_index")))
-                entries.append(Entry(int(row["episode_index"]), int(row["length"]), _texts(row), data, videos, rows))
+                index, length = int(row["episode_index"]), int(row["length"])
+                splits = self.splits.of(index)
+                entries.append(Entry(index, length, _texts(row), data, videos, rows, splits=splits, fields=fields))
         return entries
 
     def _v2_entries(self) -> list[Entry]:
         rows = self.json_lines(layout.V2_EPISODES)
-        return [self.v2_entry(int(row["episode_index"]), int(row["length"]), _texts(row)) for row in rows]
+        return [
+            replace(self.v2_entry(int(row["episode_index"]), int(row["length"]), _texts(row)), fields=fields_of(row))
+            for row in rows
+        ]
 
 
 def rows_of(entry: Entry) -> tuple[Path, range]:
@@ -170,12 +187,28 @@ def rows_of(entry: Entry) -> tuple[Path, range]:
 
 
 def episode_arrays(info: Info, entry: Entry, keys: Sequence[str]) -> dict[str, Array]:
+    """(T, *shape) for each key; (T, 1) Python values for an opaque feature."""
     path, rows = rows_of(entry)
-    arrays = data_file(path).arrays(rows, keys)
-    for key, values in arrays.items():
-        if key in info.features and info.features[key].numeric:
-            check_shape(values, info.features[key], path)
+    table, arrays = data_file(path).table(rows, keys), {}
+    for key in keys:
+        feature = info.features.get(key)
+        with reading(str(path)):
+            if feature and feature.opaque:
+                arrays[key] = cells(table[key], declared_type(key, feature.raw))
+            else:
+                arrays[key] = to_numpy(table[key], key)
+        if feature and feature.numeric:
+            check_shape(arrays[key], feature, path)
     return arrays
+
+
+def undeclared_types(info: Info, entry: Entry) -> dict[str, pa.DataType]:
+    """The stored Arrow types of the opaque features whose entries do not tell them, for `Extras.arrow_types`."""
+    keys = [key for key, f in info.features.items() if f.opaque and declared_type(key, f.raw) is None]
+    if not keys:
+        return {}
+    schema = open_parquet(rows_of(entry)[0]).schema_arrow
+    return {key: schema.field(key).type for key in keys if key in schema.names}
 
 
 def check_shape(values: Array, feature: Feature, path: Path) -> None:

@@ -64,7 +64,8 @@ def _match(dataset: Dataset, listed: list[Entry], result: Salvage) -> list[Entry
     for entry in listed:
         if runs[entry.index]:
             path, rows = runs[entry.index].popleft()
-            corrected += [entry.index] * ((entry.data, entry.length) != (path, len(rows)))
+            if (entry.data, entry.length) != (path, len(rows)):
+                corrected.append(entry.index)
             if len(rows) < entry.length and abs(_last_time(path, rows) * dataset.info.fps + 1 - entry.length) < 0.5:
                 result.thinned[entry.index] = entry.length
             entry = replace(entry, data=path, length=len(rows), span=rows)
@@ -103,7 +104,8 @@ def _runs(path: Path) -> list[tuple[int, range]]:
 def _unlisted(dataset: Dataset, number: int, path: Path, rows: range) -> Entry:
     if dataset.per_episode_files:
         return replace(dataset.v2_entry(number, len(rows), ()), data=path, span=rows)
-    return Entry(number, len(rows), (), path, dict.fromkeys(dataset.info.keys("video")), span=rows)
+    videos: dict[str, VideoWindow | None] = dict.fromkeys(dataset.info.keys("video"))
+    return Entry(number, len(rows), (), path, videos, span=rows, splits=dataset.splits.of(number))
 
 
 def _mend_windows(dataset: Dataset, key: str, result: Salvage) -> None:

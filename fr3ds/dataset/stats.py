@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from fr3ds.dataset.info import NUMERIC_DTYPES
 from fr3ds.episode import Array
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
@@ -90,7 +91,7 @@ class Tally:
     def __init__(
         self, features: Mapping[str, Mapping[str, Any]], spool: Spool, histograms: Mapping[str, Array]
     ) -> None:
-        self._shapes = {key: f["shape"] for key, f in features.items() if f["dtype"] not in ("video", "string")}
+        self._shapes = {key: f["shape"] for key, f in features.items() if f["dtype"] in NUMERIC_DTYPES}
         self._spool = spool
         self.histograms = dict(histograms)
 

@@ -1,0 +1,77 @@
+"""meta/modality.json, which tells GR00T the groups of state and action, the cameras and the annotations."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from fr3ds import names
+from fr3ds.dataset.columns import Features
+from fr3ds.schema.groups import Group, Kind, Role
+
+ANNOTATION = "annotation"
+
+
+def make_modality(features: Features, groups: Sequence[Group], references: Sequence[str]) -> dict[str, Any]:
+    written = [group for group in groups or _by_name(features) if group.feature in features and group.columns]
+    annotations = {key.removeprefix(f"{ANNOTATION}."): {"original_key": key} for key in references}
+    cameras = [key for key, feature in features.items() if feature["dtype"] == "video"]
+    return {
+        "state": _slices([group for group in written if group.role is Role.STATE], names.STATE, "state"),
+        "action": _slices([group for group in written if group.role is Role.ACTION], names.ACTION, "actions"),
+        "video": {names.camera_name(key).removeprefix("video."): {"original_key": key} for key in cameras},
+        ANNOTATION: {"human.task_description": {"original_key": "task_index"}} | annotations,
+    }
+
+
+def _by_name(features: Features) -> list[Group]:
+    groups = []
+    for key, role in ((names.STATE, Role.STATE), (names.ACTION, Role.ACTION)):
+        columns = features[key].get("names") or [""] * features[key]["shape"][0] if key in features else []
+        for kind in (Kind.JOINTS, Kind.GRIPPER):
+            own = tuple(n for n, name in enumerate(columns) if names.is_gripper(name) == (kind is Kind.GRIPPER))
+            groups.append(Group(key, kind, kind, role, own))
+    return groups
+
+
+def prune_modality(modality: Mapping[str, Any], features: Features) -> dict[str, Any]:
+    """A source's own file, without the parts that point at nothing."""
+    pruned = dict(modality)
+    for section in ("state", "action", "video", ANNOTATION):
+        if isinstance(parts := modality.get(section), dict):
+            pruned[section] = {name: part for name, part in parts.items() if _is_written(section, name, part, features)}
+    return pruned
+
+
+def _is_written(section: str, name: str, part: Any, features: Features) -> bool:
+    if not isinstance(part, dict):
+        return True
+    implied = {
+        "state": [names.STATE],
+        "action": [names.ACTION],
+        "video": [name, f"video.{name}", names.IMAGE_PREFIX + name],
+        ANNOTATION: [f"{ANNOTATION}.{name}"],
+    }
+    keys = [str(part["original_key"])] if part.get("original_key") else implied[section]
+    end = part["end"] if isinstance(part.get("end"), int) else 0
+    return any(key in features and end <= features[key]["shape"][0] for key in keys)
+
+
+def _slices(groups: list[Group], *main_keys: str) -> dict[str, dict[str, Any]]:
+    """Slices of the main feature, or of them all where each quantity has its own key."""
+    main = next((key for key in main_keys if any(group.feature == key for group in groups)), None)
+    if main:
+        groups = sorted((group for group in groups if group.feature == main), key=lambda group: min(group.columns))
+    kinds = Counter(group.kind for group in groups)
+    slices: dict[str, dict[str, Any]] = {}
+    for group in groups:
+        name = group.name if main else group.feature.split(".", 1)[-1]
+        if not main and sum(other.feature == group.feature for other in groups) > 1:
+            name = f"{name}_{group.name}"
+        if main and kinds[Kind.JOINTS] <= 1 and kinds[group.kind] == 1:
+            name = {Kind.JOINTS: "single_arm", Kind.GRIPPER: "gripper"}.get(group.kind, name)
+        for _, run in groupby(enumerate(sorted(group.columns)), lambda pair: pair[1] - pair[0]):
+            columns = [column for _, column in run]
+            part = {"start": columns[0], "end": columns[-1] + 1, "original_key": group.feature}
+            slices[f"{name}_{columns[0]}" if name in slices else name] = part
+    return slices
