@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+DEG_OR_NORMALISED = "deg or normalised"  # lerobot's motors record either, and within +-100 the numbers cannot tell
+
 
 class Kind(StrEnum):
     JOINTS = "joints"  # of one arm, leg, waist or neck
@@ -14,6 +16,12 @@ class Kind(StrEnum):
     POSE = "pose"  # a position, a rotation, or a position and then a rotation
     WRENCH = "wrench"
     OTHER = "other"
+
+
+class Limb(StrEnum):
+    LEG = "leg"
+    WAIST = "waist"
+    NECK = "neck"
 
 
 class Role(StrEnum):
@@ -36,10 +44,16 @@ class Rotation(StrEnum):
     EULER = "euler"
     SIX = "6d"  # two axes of the rotation matrix
     MATRIX = "matrix"
+    QUATERNION = "quaternion"  # nothing says which column is w
+    ANGLES = "angles"  # nothing says whether they are Euler angles or a rotation vector
 
     @property
     def width(self) -> int:
-        return {"xyzw": 4, "wxyz": 4, "6d": 6, "matrix": 9}.get(self, 3)
+        return 4 if self.is_quaternion else {"6d": 6, "matrix": 9}.get(self, 3)
+
+    @property
+    def is_quaternion(self) -> bool:
+        return self in (Rotation.XYZW, Rotation.WXYZ, Rotation.QUATERNION)
 
 
 class Timing(StrEnum):
@@ -85,11 +99,18 @@ class Group(Struct, frozen=True, omit_defaults=True):
     frame: str | None = None
     rotation: Rotation | None = None  # the coding of a pose's last columns
     follower: Follower | None = None
+    angular_unit: str | None = None  # of a pose's rotation or a wrench's torques; `unit` is that of the first columns
+    limb: Limb | None = None  # what a group of joints is, if it is no arm
+
+    @property
+    def is_arm(self) -> bool:
+        return self.kind is Kind.JOINTS and self.limb is None
 
 
 class Schema(Struct, frozen=True):
     groups: tuple[Group, ...] = ()
     timing: Mapping[str, Timing] = {}  # by feature; every feature that is neither a camera nor an index has one
+    names: Mapping[str, tuple[str, ...]] = {}  # the columns it was made for, so that a stored one is known to be stale
 
     def of(self, role: Role, *kinds: Kind) -> list[Group]:
         """The groups in this role, of these kinds or of any."""
@@ -97,3 +118,12 @@ class Schema(Struct, frozen=True):
 
     def in_feature(self, key: str) -> list[Group]:
         return [group for group in self.groups if group.feature == key]
+
+
+def units_differ(first: str | None, second: str | None) -> bool:
+    """Whether two units are known to be different ones."""
+    if first is None or second is None:
+        return False
+    if DEG_OR_NORMALISED in (first, second):
+        return not {first, second} <= {DEG_OR_NORMALISED, "deg", "normalised"}
+    return first != second

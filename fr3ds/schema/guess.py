@@ -1,0 +1,80 @@
+"""Guess a dataset's schema. No other code reads meaning into a name or a position."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from fr3ds.schema import unnamed
+from fr3ds.schema.columns import read_columns
+from fr3ds.schema.evidence import Described, Sample
+from fr3ds.schema.features import role_of, timing_of
+from fr3ds.schema.grouping import groups_of, with_unique_names
+from fr3ds.schema.groups import Group, Kind, Mode, Role, Schema
+from fr3ds.schema.modality import segments_of
+from fr3ds.schema.override import override
+from fr3ds.schema.partners import find_partners
+from fr3ds.schema.stated import StatedGroup
+
+__all__ = ["Described", "Sample", "guess_schema"]
+
+MAX_COLUMNS = 512  # a wider feature is an embedding or a tactile array, and is one unknown group
+
+
+def guess_schema(
+    features: Mapping[str, Described],
+    robot: str | None,
+    modality: Mapping[str, Any] | None = None,
+    sample: Sample | None = None,
+    stated: Sequence[StatedGroup] = (),
+) -> Schema:
+    """Cut every state, action and command feature into groups, and say how each feature behaves in time.
+
+    Each column of such a feature is in exactly one group. A feature of more than one dimension, and `source_action`,
+    have none. Without a `sample`, only names, `modality` (meta/modality.json) and stated units count.
+    `stated` overrides the guess; one that names a feature or column which is not in `features` is a UsageError.
+    """
+    segments = segments_of(modality, features)
+    roles = {key: segments[key][0].role if key in segments else role_of(key, f) for key, f in features.items()}
+    columns = {
+        key: read_columns(key, features[key], role, segments.get(key, ()))
+        for key, role in roles.items()
+        if role and features[key].shape[0] <= MAX_COLUMNS
+    }
+    states = [columns[key] for key in columns if roles[key] is Role.STATE]
+    targets = [columns[key] for key in columns if roles[key] is not Role.STATE]
+    if sample:
+        for feature in columns.values():
+            unnamed.read_numbers(feature, sample)
+    for feature in targets:
+        find_partners(feature, states, sample)
+    if sample:
+        for feature in columns.values():
+            unnamed.split_arms(feature)
+        positions = [column for state in states for column in state if column.mode is Mode.ABSOLUTE]
+        for feature in targets:
+            unnamed.explain_unfollowed(feature, positions, robot, sample)
+
+    found: dict[str, list[Group]] = {}
+    for key, role in roles.items():
+        if key in columns:
+            found[key] = with_unique_names(groups_of(columns[key], features[key], robot, sample))
+        elif role:
+            found[key] = [Group(key, "other", Kind.OTHER, role, tuple(range(features[key].shape[0])))]
+    groups = [group for own in found.values() for group in with_unique_names([_as_followed(g, found) for g in own])]
+    timing = {key: timing_of(key, feature, roles[key], sample) for key, feature in features.items()}
+    names = {key: features[key].column_names or () for key in found}
+    return override(Schema(tuple(groups), {key: t for key, t in timing.items() if t}, names), features, stated)
+
+
+def _as_followed(group: Group, found: Mapping[str, list[Group]]) -> Group:
+    """A target takes the name of the measured group that follows it."""
+    if group.follower is None:
+        return group
+    for state in found[group.follower.feature]:
+        if set(group.follower.columns) <= set(state.columns):
+            alike = {group.unit, state.unit} <= {None, "deg", "normalised", "deg or normalised"}
+            return replace(
+                group, name=state.name, unit=state.unit or group.unit if alike and group.unit else group.unit
+            )
+    return group
