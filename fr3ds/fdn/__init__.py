@@ -1,35 +1,17 @@
 """FDN (Lee et al., arXiv 2604.12905): estimate the next second of the wrench from proprioception."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fr3ds.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
-    from fr3ds.commands.fdn_evaluate import evaluate
-    from fr3ds.commands.fdn_export import export
-    from fr3ds.commands.fdn_spectrum import spectrum
-    from fr3ds.commands.fdn_train import train
-    from fr3ds.fdn import filters, metrics
-    from fr3ds.fdn.config import Config
-    from fr3ds.fdn.estimator import Estimator
-    from fr3ds.fdn.feed import Feed
-    from fr3ds.fdn.recordings import load_recordings
+    from fr3ds._fdn import *  # noqa: F403
+else:
+    # A stub can only name what lies below it, and the commands do not lie below this package.
+    _find_name, _, _names = lazy_loader.attach_stub("fr3ds", str(Path(__file__).parents[1] / "_fdn.pyi"))
+    _find_module, _, _modules = lazy_loader.attach(__name__, ["filters", "metrics"])
+    __all__ = _names + _modules
 
-__all__ = [
-    "Config",
-    "Estimator",
-    "Feed",
-    "evaluate",
-    "export",
-    "filters",
-    "load_recordings",
-    "metrics",
-    "spectrum",
-    "train",
-]
-__getattr__ = lazy_names(
-    __name__,
-    {name: f"commands.fdn_{name}" for name in ("evaluate", "export", "spectrum", "train")}
-    | {name: f"fdn.{name.lower()}" for name in ("Config", "Estimator", "Feed", "filters", "metrics")}
-    | {"load_recordings": "fdn.recordings"},
-)
+    def __getattr__(name: str) -> Any:
+        return _find_name(name) if name in _names else _find_module(name)
