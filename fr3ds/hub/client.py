@@ -1,14 +1,17 @@
 """Calls to the Hub: retried while the trouble is passing, and explained when it is not."""
 
-import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fr3ds.errors import DISK_FULL, Fr3dsError, UsageError
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
 
 Result = TypeVar("Result")
 
 WAITS_S = (1.0, 2.0, 5.0, 15.0, 45.0, 120.0, 120.0)  # together, a whole window of the Hub's rate limit
+CONNECT_ATTEMPTS = 3  # a Hub that cannot be reached at all is not waited for
 LOGIN = "Run `hf auth login`, or set HF_TOKEN"
 
 
@@ -33,22 +36,30 @@ def _network_fault(error: BaseException | None) -> str | None:
 def call(repo_id: str, request: Callable[[], Result]) -> Result:
     """`request` must be safe to repeat."""
     from huggingface_hub import get_token
+    from tenacity import Retrying, stop_after_attempt, wait_chain, wait_fixed
 
-    for attempt, wait in enumerate((*WAITS_S, None)):
-        try:
-            return request()
-        except Fr3dsError:
+    waits, attempts = wait_chain(*map(wait_fixed, WAITS_S)), stop_after_attempt(len(WAITS_S) + 1)
+    try:
+        return Retrying(retry=_is_passing, wait=waits, stop=attempts, reraise=True)(request)
+    except Exception as error:
+        if _is_local(error):
             raise
-        except Exception as error:
-            if getattr(error, "errno", None) in DISK_FULL:
-                raise
-            status, fault = status_of(error), _network_fault(error)
-            unreachable = fault in ("ConnectError", "ConnectTimeout", "ProxyError") and attempt >= 2
-            if wait is None or unreachable or not (fault or status in (408, 429) or (status or 0) >= 500):
-                token, message = get_token(), _explain(repo_id, status, error)
-                raise UsageError(message.replace(token, "***") if token else message) from None
-            time.sleep(wait)
-    raise AssertionError  # the last attempt returns or raises
+        token, message = get_token(), _explain(repo_id, status_of(error), error)
+        raise UsageError(message.replace(token, "***") if token else message) from None
+
+
+def _is_local(error: Exception) -> bool:
+    return isinstance(error, Fr3dsError) or getattr(error, "errno", None) in DISK_FULL
+
+
+def _is_passing(attempt: "RetryCallState") -> bool:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    if not isinstance(error, Exception) or _is_local(error):
+        return False
+    status, fault = status_of(error), _network_fault(error)
+    if fault in ("ConnectError", "ConnectTimeout", "ProxyError"):
+        return attempt.attempt_number < CONNECT_ATTEMPTS
+    return bool(fault) or status in (408, 429) or (status or 0) >= 500
 
 
 def _explain(repo_id: str, status: int | None, error: Exception) -> str:
