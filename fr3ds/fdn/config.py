@@ -93,6 +93,5 @@ def _typed(name: str, value: Any, kind: type) -> Any:
     try:
         return kind(text)
     except ValueError:
-        raise UsageError(
-            f"{name} must be a{' whole' * (kind is int)} number, as in --set {name}={getattr(Config, name)}."
-        ) from None
+        number = "a whole number" if kind is int else "a number"
+        raise UsageError(f"{name} must be {number}, as in --set {name}={getattr(Config, name)}.") from None

@@ -1,12 +1,11 @@
 """A training run's folder: JSON, safetensors and ONNX, and no pickle."""
 
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from fr3ds.dataset.info import read_json, write_json
 from fr3ds.errors import UsageError, reading
 from fr3ds.fdn.config import Config
 from fr3ds.fdn.feed import Scale
@@ -15,8 +14,11 @@ FORMAT_VERSION = 1
 RECORD, WEIGHTS, ONNX, CHECKPOINT = "run.json", "model.safetensors", "model.onnx", "checkpoint.safetensors"
 
 
-@dataclass(frozen=True)
-class Record:
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+class Record(msgspec.Struct, frozen=True):
     """run.json."""
 
     config: Config
@@ -27,13 +29,15 @@ class Record:
     mean: list[float]
     std: list[float]
     linear: list[list[float]]  # (C + 1, 6), the linear baseline
+    format_version: int = FORMAT_VERSION
 
     @property
     def scale(self) -> Scale:
         return Scale(np.array(self.mean), np.array(self.std))
 
     def save(self, folder: Path) -> None:
-        write_json(folder / f"{RECORD}.tmp", {"format_version": FORMAT_VERSION, **asdict(self)})
+        content = msgspec.json.encode(self, enc_hook=lambda number: number.item())  # NumPy's scalars
+        (folder / f"{RECORD}.tmp").write_bytes(msgspec.json.format(content))
         (folder / f"{RECORD}.tmp").replace(folder / RECORD)
 
 
@@ -41,10 +45,10 @@ def read_record(folder: Path) -> Record:
     if not (folder / RECORD).is_file():
         raise UsageError(f"{folder} has no {RECORD}. Give the folder that `fr3ds fdn train` wrote.")
     with reading(str(folder / RECORD)):
-        content = read_json(folder, RECORD)
-        if content.pop("format_version") > FORMAT_VERSION:
+        content = (folder / RECORD).read_bytes()
+        if msgspec.json.decode(content, type=_Version).format_version > FORMAT_VERSION:
             raise UsageError(f"{folder} comes from a newer fr3ds. Upgrade to use it.")
-        return Record(Config().changed(content.pop("config")), **content)
+        return msgspec.json.decode(content, type=Record)
 
 
 def finished_run(run: str | Path) -> tuple[Path, Record]:
