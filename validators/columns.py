@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from fr3ds.dataset import layout
 from fr3ds.dataset.data_file import open_parquet
+from fr3ds.dataset.opaque import LANGUAGE, declared_type
 from fr3ds.errors import DataError, reading
 from fr3ds.validators.findings import DROP, REPAIR, Check
 from fr3ds.validators.scan import INFO_INVALID, SCHEMA, Scan, non_finite_rows
+from fr3ds.wording import count, some
 
 DTYPE = Check(
     "dtype", "warning", "A column is stored in another number type than info.json declares; lerobot casts it.", REPAIR
@@ -43,7 +45,13 @@ TASK_EMPTY = Check(
     "A task's text is empty, so a language-conditioned policy gets no instruction.",
     "`fr3ds convert DATASET -o FIXED --task TEXT` sets it.",
 )
-CHECKS = (DTYPE, NAMES, NON_FINITE, TIMESTAMP_ORDER, TIMESTAMP_GRID, RATE, TASKS, TASK_EMPTY)
+BINARY = Check(
+    "binary-columns",
+    "warning",
+    "Features hold bytes. That is valid, but lerobot cannot make tensors of them.",
+    "None needed for a trainer that reads them itself. Before training with lerobot, remove these features.",
+)
+CHECKS = (BINARY, DTYPE, NAMES, NON_FINITE, TIMESTAMP_ORDER, TIMESTAMP_GRID, RATE, TASKS, TASK_EMPTY)
 
 RATE_TOLERANCE = 0.1
 
@@ -60,12 +68,17 @@ def run(scan: Scan) -> None:
 
 
 def _check_features(scan: Scan) -> None:
+    if binary := scan.info.keys("binary") + scan.info.keys("large_binary"):
+        message = (
+            f"lerobot cannot load frames with bytes in them, as in {count(len(binary), 'feature')}: {some(binary)}"
+        )
+        scan.findings.add(BINARY, message, value=len(binary))
     for key, feature in scan.info.features.items():
         names = feature.listed_names
         if feature.visual and len(names or ()) != 3:
             message = f"camera {key} needs three names, such as height, width, channels"
             scan.findings.add(INFO_INVALID, message, subject=key)
-        elif not (feature.visual or feature.numeric or feature.dtype in ("string", "language", "large_string")):
+        elif feature.opaque and feature.dtype != LANGUAGE and declared_type(key, feature.raw) is None:
             scan.findings.add(INFO_INVALID, f"feature {key} has the unknown dtype {feature.dtype!r}", subject=key)
         elif feature.numeric and len(feature.shape) == 1 and names and len(names) > 1:
             distinct = len(set(map(str, names)))

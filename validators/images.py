@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,8 +55,12 @@ def run(scan: Scan) -> None:
     with ThreadPoolExecutor(min(16, scan.cores)) as threads:
         for feature in cameras:
             height, width = feature.image_size
-            everything = scan.deep or height * width * scan.row_count <= DECODE_ALL_PIXELS
-            chosen = entries if everything else _sample(scan, feature, entries)
+            present = _with_images(feature, entries)
+            if not present:
+                scan.findings.skip(f"{feature.key} has no video files", *CHECKS)
+                continue
+            everything = scan.deep or height * width * sum(entry.length for entry in present) <= DECODE_ALL_PIXELS
+            chosen = present if everything else _sample(scan, feature, present)
             viewings = list(threads.map(lambda entry: _view(scan, feature, entry, everything), chosen))  # noqa: B023
             for viewing in viewings:
                 _report(scan, feature.key, viewing)
@@ -62,6 +68,13 @@ def run(scan: Scan) -> None:
                 _check_stats(scan, feature.key, np.array(moments))
             if not everything:
                 scan.findings.skip("only a sample of the frames was decoded; --deep decodes all", DECODE, BLACK, FROZEN)
+
+
+def _with_images(feature: Feature, entries: list[Entry]) -> list[Entry]:
+    if feature.dtype == "image":
+        return entries
+    exists = cache(Path.exists)
+    return [entry for entry in entries if (window := entry.videos[feature.key]) and exists(window.path)]
 
 
 def _sample(scan: Scan, feature: Feature, entries: list[Entry]) -> list[Entry]:

@@ -82,11 +82,12 @@ def run(scan: "Scan") -> None:
     for part in ("declaration", "entries", "files"):
         getattr(scan, part)
     # The other checks read only the columns they need, while lerobot loads them all.
-    for path in scan.dataset.root.glob("meta/episodes/*/*.parquet") if scan.entries else ():
-        scan.attempt(EPISODE_TABLE, partial(_read_through, path))
-    texts = [key for key, feature in scan.info.features.items() if not feature.numeric and not feature.visual]
-    for file in scan.files if texts else ():
-        scan.attempt(DATA_FILE, partial(_read_through, file.path, texts))
+    if scan.entries:
+        for path in scan.dataset.root.glob("meta/episodes/*/*.parquet"):
+            scan.attempt(EPISODE_TABLE, partial(_read_through, path))
+    if opaque := [key for key, feature in scan.info.features.items() if feature.opaque]:
+        for file in scan.files:
+            scan.attempt(DATA_FILE, partial(_read_through, file.path, opaque))
 
 
 def _read_through(path: Path, keys: list[str] | None = None) -> None:
@@ -144,15 +145,19 @@ class Scan:
         for path in paths:
             episodes = listed.get(path, [])
             parquet = self.attempt(DATA_FILE, lambda: open_parquet(path), episodes=episodes)  # noqa: B023
-            if parquet is not None and (absent := set(layout.INDEX_COLUMNS) - set(parquet.schema_arrow.names)):
-                self.findings.add(SCHEMA, f"{path} has no column {', '.join(sorted(absent))}", episodes=episodes)
-                parquet = None
             if parquet is None:
                 self.broken_files.add(path)
             else:
                 files.append(ScannedFile(path, parquet, slice(start, start + parquet.metadata.num_rows)))
                 start += parquet.metadata.num_rows
         return files
+
+    @cached_property
+    def absent_indices(self) -> set[str]:
+        """The index columns that a reader can do without, and that neither info.json nor any file has."""
+        absent = {"frame_index", "index"} if self.dataset.per_episode_files else {"frame_index"}
+        absent -= self.info.features.keys()
+        return {key for key in absent if not any(key in file.parquet.schema_arrow.names for file in self.files)}
 
     @property
     def row_count(self) -> int:
@@ -166,6 +171,9 @@ class Scan:
         feature = Feature(key, index_dtype, (1,), {}) if index_dtype else self.info.features[key]
         values = None
         for file in self.files:
+            if key in self.absent_indices:
+                self._damaged.append((key, file.rows))
+                continue
             try:
                 row = file.rows.start
                 for batch in _batches(file, feature):
@@ -234,8 +242,8 @@ class Scan:
 
     @cached_property
     def _run_of_episode(self) -> dict[int, int]:
-        self.column("timestamp")
-        readable = ~self.unread("episode_index", "timestamp")[self.bounds[:-1]]
+        starts = self.bounds[:-1]
+        readable = ~self.unread("episode_index")[starts]
         return {int(self.episodes[run]): run for run in np.flatnonzero(readable).tolist()}
 
     def rows_of(self, entry: Entry) -> slice | None:
@@ -244,9 +252,12 @@ class Scan:
         return None if run is None else slice(*self.bounds[run : run + 2])
 
     def timestamps_of(self, entry: Entry) -> Array | None:
-        """(T,) seconds, as float64."""
-        rows = self.rows_of(entry)
-        return self.index_column("timestamp")[rows].astype(np.float64) if rows else None
+        """(T,) seconds, as float64. Where they are unreadable, the frames are taken to lie on the grid."""
+        if (rows := self.rows_of(entry)) is None:
+            return None
+        times = self.index_column("timestamp")[rows].astype(np.float64)
+        lost = any(key == "timestamp" and span.start <= rows.start < span.stop for key, span in self._damaged)
+        return np.arange(len(times)) / self.info.fps if lost else times
 
     def frames(self, mask: Array) -> list[Frames]:
         """The frames that an (N,) mask marks."""

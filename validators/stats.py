@@ -48,7 +48,13 @@ NEAR_CONSTANT = Check(
     "A dimension of the state or action hardly varies, so a small change normalises to hundreds or more.",
     "Leave the dimension out of training, or give it a floor on its deviation.",
 )
-CHECKS = (MISSING, WRONG, STALE, QUANTILES, RELATIVE, NEAR_CONSTANT)
+BY_EPISODE = Check(
+    "stats-by-episode",
+    "warning",
+    "A v2.1 dataset has meta/stats.json only. That serves GR00T; lerobot and openpi need meta/episodes_stats.jsonl.",
+    "`fr3ds convert DATASET -o FIXED --format v2.1` writes both.",
+)
+CHECKS = (MISSING, WRONG, STALE, QUANTILES, RELATIVE, NEAR_CONSTANT, BY_EPISODE)
 
 BASIC = ("mean", "std", "min", "max")
 STALE_SHARE, WRONG_SHARE = 0.05, 0.25
@@ -61,6 +67,12 @@ def run(scan: Scan) -> None:
     if stored is None:
         scan.findings.skip("the statistics are unreadable", *CHECKS[1:])
         return
+    if scan.dataset.lacks_episode_stats:
+        message = (
+            f"there is no {layout.V2_STATS}, which lerobot and openpi need to open a v2.1 dataset. "
+            f"GR00T needs only {layout.STATS}, which is checked in its place"
+        )
+        scan.findings.add(BY_EPISODE, message)
     roles = {key: role for role, key in motion_keys(scan.dataset).items() if role in (STATE, ACTION)}
     for key, feature in scan.info.features.items():
         if not feature.numeric or key in layout.INDEX_COLUMNS or feature.dtype == "bool":

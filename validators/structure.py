@@ -29,7 +29,28 @@ ROW_OFFSETS = Check(
     REPAIR,
 )
 FRAME_NUMBERING = Check("frame-numbering", "error", "`frame_index` does not count 0, 1, 2 in an episode.", REPAIR)
-CHECKS = (TOTALS, EPISODE_NUMBERING, EPISODE_LOCATION, EPISODE_LENGTH, ROW_OFFSETS, FRAME_NUMBERING)
+INDEX_ABSENT = Check(
+    "index-absent",
+    "warning",
+    "There is no `frame_index`, or in v2 no `index`. GR00T does without; lerobot's tools do not.",
+    REPAIR,
+)
+PATH_TEMPLATE = Check(
+    "path-template",
+    "warning",
+    "A v2 dataset's `data_path` or `video_path` uses v3.0's placeholders, which its readers cannot fill in.",
+    REPAIR,
+)
+CHECKS = (
+    INDEX_ABSENT,
+    PATH_TEMPLATE,
+    TOTALS,
+    EPISODE_NUMBERING,
+    EPISODE_LOCATION,
+    EPISODE_LENGTH,
+    ROW_OFFSETS,
+    FRAME_NUMBERING,
+)
 
 
 def run(scan: Scan) -> None:
@@ -47,8 +68,21 @@ def _check_info(scan: Scan) -> None:
     raw = scan.info.raw
     for key, dtype in layout.INDEX_COLUMNS.items():
         feature = scan.info.features.get(key)
-        if feature is None or feature.shape != (1,) or feature.dtype.rstrip("0123456789") != dtype[:-2]:
+        if key in scan.absent_indices:
+            message = f"there is no {key}. GR00T trains without it; lerobot's tools expect it"
+            scan.findings.add(INDEX_ABSENT, message, subject=key)
+        elif feature is None or feature.shape != (1,) or feature.dtype.rstrip("0123456789") != dtype[:-2]:
             scan.findings.add(INFO_INVALID, f"{layout.INFO} must list {key} as {dtype} [1]", subject="index")
+    for key in ["data_path", "video_path"] if scan.info.keys("video") else ["data_path"]:
+        if foreign := scan.info.foreign_placeholders(key):
+            message = (
+                f"{key} uses {{{foreign[0]}}}, which is not of {scan.info.version}. "
+                f"fr3ds can follow it, but lerobot's {scan.info.version} reader fails on it with a KeyError"
+            )
+            # Today's lerobot reads v3.0 only, and its upgrade from v2.1 does not use the templates.
+            scan.findings.add(
+                PATH_TEMPLATE if scan.dataset.per_episode_files else INFO_INVALID, message, subject=key, fix=REPAIR
+            )
     for key in ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
         if key in raw and not (isinstance(raw[key], int | float) and raw[key] > 0):
             scan.findings.add(INFO_INVALID, f"{layout.INFO}: {key} is {raw[key]!r}, not a positive number", subject=key)

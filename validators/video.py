@@ -29,6 +29,12 @@ VIDEO_WINDOW = Check(
     "An episode's window is absent, overlaps a neighbour, or is longer or shorter than the episode.",
     "`fr3ds convert DATASET -o FIXED --skip-bad` rebuilds the windows where it can, and leaves out the other episodes.",
 )
+WINDOW_END = Check(
+    "video-window-end",
+    "warning",
+    "A window ends at its last frame's time, and not after it. lerobot trains on it, but cannot split or delete episodes.",
+    REPAIR,
+)
 VIDEO_EXTRA = Check(
     "video-extra",
     "warning",
@@ -41,7 +47,7 @@ VIDEO_FRAMES = Check(
     "No image lies within lerobot's tolerance of a frame's time: the file is short, has a gap, or the timestamps are off.",
     "`fr3ds convert DATASET -o FIXED --skip-bad` puts frames back on the grid and leaves out episodes that lack images.",
 )
-CHECKS = (VIDEO_FILE, VIDEO_FORMAT, VIDEO_CODEC, VIDEO_WINDOW, VIDEO_EXTRA, VIDEO_FRAMES)
+CHECKS = (VIDEO_FILE, VIDEO_FORMAT, VIDEO_CODEC, VIDEO_WINDOW, WINDOW_END, VIDEO_EXTRA, VIDEO_FRAMES)
 
 
 def run(scan: Scan) -> None:
@@ -69,7 +75,13 @@ def _windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, Video
 def _check_windows(scan: Scan, key: str, windows: list[tuple[Entry, VideoWindow]]) -> None:
     fps = scan.info.fps
     for (entry, window), following in zip(windows, [*windows[1:], None], strict=True):
-        if abs((held := window.frames(fps)) - entry.length) > 0.5:
+        if window.ends_on_last_frame(entry.length, fps):
+            message = (
+                f"the window of episode {entry.index} in {window.path} ends at its last frame's time, one frame early. "
+                "lerobot trains on it, but fails to split or delete episodes"
+            )
+            scan.findings.add(WINDOW_END, message, subject=key, episodes=[entry.index])
+        elif abs((held := window.frames(fps)) - entry.length) > 0.5:
             message = (
                 f"episode {entry.index} has {entry.length} frames but its window in {window.path} holds {held:.0f}"
             )
@@ -91,8 +103,8 @@ def _check_file(scan: Scan, feature: Feature, path: Path, windows: list[tuple[En
         height, width = feature.image_size
         message = f"{path} is {index.width}x{index.height} but info.json says {width}x{height}"
         scan.findings.add(VIDEO_FORMAT, message, subject=f"{key} size", episodes=episodes)
-    if (declared := feature.info.get("video.codec")) not in (None, index.codec):
-        message = f"{path} is {index.codec} but info.json says {declared}"
+    if feature.codec not in (None, index.codec):
+        message = f"{path} is {index.codec} but info.json says {feature.info['video.codec']}"
         scan.findings.add(VIDEO_CODEC, message, subject=key, episodes=episodes)
     step = float(np.median(np.diff(index.times))) if len(index.pts) > 1 else 1 / fps
     if abs(step * fps - 1) > 0.02:

@@ -17,6 +17,15 @@ from fr3ds.errors import DataError, UsageError, reading
 READABLE_VERSIONS = ("v3.0", "v2.1", "v2.0")
 NUMERIC_DTYPES = {"bool", *(np.dtype(code).name for code in "bhiqBHIQefd")}
 MAX_FPS = 10_000
+# FFmpeg's name for a codec, and the mp4 tags and encoders by which datasets also call it.
+_CODEC_ALIASES = {
+    "h264": ("avc", "avc1", "avc3", "x264", "libx264", "libopenh264", "h.264"),
+    "hevc": ("h265", "hvc1", "hev1", "x265", "libx265", "h.265"),
+    "av1": ("av01", "libsvtav1", "svtav1", "libaom-av1", "librav1e", "libdav1d"),
+    "mpeg4": ("mp4v", "fmp4", "xvid", "divx", "libxvid", "mpeg-4"),
+    "vp9": ("vp09", "vp90", "libvpx-vp9"),
+    "mjpeg": ("mjpg",),
+}
 _PLACEHOLDER = re.compile(r"\{(\w+)(:0?\d?d)?\}")
 
 
@@ -64,7 +73,15 @@ class Feature:
     def image_format(self) -> ImageFormat:
         if self.dtype == "image":
             return ImageFormat(*self.image_size, self.depth)
-        return ImageFormat(*self.image_size, self.depth, self.info.get("video.codec"), self.info.get("video.pix_fmt"))
+        return ImageFormat(*self.image_size, self.depth, self.codec, self.info.get("video.pix_fmt"))
+
+    @property
+    def codec(self) -> str | None:
+        """The declared codec, by FFmpeg's name."""
+        if (declared := self.info.get("video.codec")) is None:
+            return None
+        name = str(declared).lower().partition("_")[0]  # a hardware encoder is h264_nvenc or the like
+        return next((codec for codec, aliases in _CODEC_ALIASES.items() if name in (codec, *aliases)), str(declared))
 
     @property
     def info(self) -> dict[str, Any]:
@@ -97,6 +114,16 @@ class Info:
 
     def keys(self, dtype: str) -> list[str]:
         return [key for key, feature in self.features.items() if feature.dtype == dtype]
+
+    def placeholders(self, template_key: str) -> set[str]:
+        return {match[1] for match in _PLACEHOLDER.finditer(str(self.raw.get(template_key)))}
+
+    def foreign_placeholders(self, template_key: str) -> list[str]:
+        """Those of the other version of the format, which fr3ds fills in and lerobot does not."""
+        foreign = (
+            {"episode_chunk", "episode_index"} if self.version == layout.VERSION else {"chunk_index", "file_index"}
+        )
+        return sorted(self.placeholders(template_key) & foreign)
 
     def fill(self, template_key: str, **values: object) -> str:
         """A path from one of the templates. It cannot lead outside the dataset."""

@@ -38,6 +38,10 @@ class VideoWindow:
     def frames(self, fps: float) -> float:
         return (self.end - self.start) * fps
 
+    def ends_on_last_frame(self, length: int, fps: float) -> bool:
+        """Whether `end` is the time of the last of `length` frames, where the format has the time after it."""
+        return abs(self.frames(fps) + 1 - length) < 0.25
+
     def locate(self, index: "VideoIndex", times: Array) -> tuple[Array, Array]:
         """For (T,) times in the episode: the nearest frames, and how far off each is in seconds."""
         wanted = self.start + times
@@ -119,11 +123,17 @@ class Dataset:
     @cached_property
     def stats(self) -> dict[str, Any]:
         """The stored statistics by feature. v2.1 keeps them by episode, and readers pool them."""
-        if self.info.version != "v2.1":
+        if self.info.version != layout.V2_VERSION or self.lacks_episode_stats:
             return read_json(self.root, layout.STATS)
         with reading(layout.V2_STATS):
             rows = [row["stats"] for row in self.json_lines(layout.V2_STATS)]
             return {key: pool([row[key] for row in rows]) for key in rows[0]}
+
+    @property
+    def lacks_episode_stats(self) -> bool:
+        """Whether a v2.1 dataset has only the overall statistics, as GR00T's do."""
+        absent = not (self.root / layout.V2_STATS).exists()
+        return self.info.version == layout.V2_VERSION and absent and (self.root / layout.STATS).exists()
 
     def data_paths(self) -> list[Path]:
         """The data files on disk. Like lerobot, this does not ask the episode table."""
@@ -143,7 +153,7 @@ class Dataset:
 
     def v2_entry(self, index: int, length: int, tasks: tuple[str, ...]) -> Entry:
         chunk = index // self.info.raw.get("chunks_size", 1000)
-        locate = partial(self._path, episode_chunk=chunk, episode_index=index)
+        locate = partial(self._path, episode_chunk=chunk, episode_index=index, chunk_index=chunk, file_index=index)
         paths = {key: locate("video_path", video_key=key) for key in self.info.keys("video")}
         videos = {key: VideoWindow(p, 0.0, length / self.info.fps) if p else None for key, p in paths.items()}
         return Entry(index, length, tasks, locate("data_path"), videos, splits=self.splits.of(index))
@@ -152,7 +162,18 @@ class Dataset:
         return None if None in values.values() else self.root / self.info.fill(template_key, **values)
 
     def _v3_entries(self) -> list[Entry]:
-        locate = cache(self._path)
+        cached_path = cache(self._path)
+        foreign = {key: self.info.foreign_placeholders(key) for key in ("data_path", "video_path")}
+
+        def locate(template_key: str, row: dict[str, Any], prefix: str, **values: object) -> Path | None:
+            place = {name: _whole(row.get(f"{prefix}/{name}")) for name in ("chunk_index", "file_index")}
+            if foreign[template_key]:
+                index, chunk = int(row["episode_index"]), place["chunk_index"]
+                chunk = index // self.info.raw.get("chunks_size", 1000) if chunk is None else chunk
+                place |= {"episode_index": index, "episode_chunk": chunk}
+                place = {name: place[name] for name in place.keys() & self.info.placeholders(template_key)}
+            return cached_path(template_key, **place, **values)
+
         entries = []
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
             file = open_parquet(path)
@@ -161,11 +182,11 @@ class Dataset:
             for row, fields in zip(table.to_pylist(), stored_fields(table), strict=True):
                 videos: dict[str, VideoWindow | None] = {}
                 for key in self.info.keys("video"):
-                    video = locate("video_path", video_key=key, **_location(row, f"videos/{key}"))
+                    video = locate("video_path", row, f"videos/{key}", video_key=key)
                     start, end = (row.get(f"videos/{key}/{side}_timestamp") for side in ("from", "to"))
                     placed = video and all(time is not None and math.isfinite(time) for time in (start, end))
                     videos[key] = VideoWindow(video, start, end) if video and placed else None
-                data = locate("data_path", **_location(row, "data"))
+                data = locate("data_path", row, "data")
                 rows = (_whole(row.get("dataset_from_index")), _whole(row.get("dataset_to_index")))
                 index, length = int(row["episode_index"]), int(row["length"])
                 splits = self.splits.of(index)
@@ -223,10 +244,6 @@ def check_shape(values: Array, feature: Feature, path: Path) -> None:
 def _whole(value: Any) -> int | None:
     """pandas stores a column of integers as floats once one cell is empty."""
     return None if value is None or not math.isfinite(value) else int(value)
-
-
-def _location(row: dict[str, Any], prefix: str) -> dict[str, int | None]:
-    return {name: _whole(row.get(f"{prefix}/{name}")) for name in ("chunk_index", "file_index")}
 
 
 def _texts(row: dict[str, Any]) -> tuple[str, ...]:

@@ -44,8 +44,13 @@ def salvage(dataset: Dataset) -> Salvage:
     totals = (len(numbers), sum(entry.length for entry in result.entries))
     if totals != tuple(dataset.info.raw.get(f"total_{name}") for name in ("episodes", "frames")):
         result.repairs.append("the totals in info.json were wrong and are counted again")
-    for key in () if dataset.per_episode_files else dataset.info.keys("video"):
-        _mend_windows(dataset, key, result)
+    for template_key in ("data_path", "video_path"):
+        if foreign := dataset.info.foreign_placeholders(template_key):
+            result.repairs.append(f"{template_key} is written anew, since lerobot cannot fill in {{{foreign[0]}}}")
+    if not dataset.per_episode_files:
+        for key in dataset.info.keys("video"):
+            _extend_windows(key, dataset.info.fps, result)
+            _mend_windows(dataset, key, result)
     return result
 
 
@@ -108,11 +113,24 @@ def _unlisted(dataset: Dataset, number: int, path: Path, rows: range) -> Entry:
     return Entry(number, len(rows), (), path, videos, span=rows, splits=dataset.splits.of(number))
 
 
+def _extend_windows(key: str, fps: float, result: Salvage) -> None:
+    """A window that ends at its last frame's time takes that frame in. If it is another's, that shows next."""
+    extended = []
+    for position, entry in enumerate(result.entries):
+        if (window := entry.videos[key]) and window.ends_on_last_frame(entry.length, fps):
+            whole = replace(window, end=window.start + entry.length / fps)
+            result.entries[position] = replace(entry, videos=entry.videos | {key: whole})
+            extended.append(entry.index)
+    if extended:
+        result.repairs.append(f"the video window of {key} in episode {ranges(extended)} now ends after its last frame")
+
+
 def _mend_windows(dataset: Dataset, key: str, result: Salvage) -> None:
     """A window that cannot be right is rebuilt if only one reading fits the files, and dropped if not."""
     fps, entries = dataset.info.fps, result.entries
     counts: dict[Path, int] = {}
-    for path in sorted((dataset.root / "videos" / key).glob("*/*.mp4")):
+    named = {window.path for entry in entries if (window := entry.videos[key])}
+    for path in sorted({*(dataset.root / "videos" / key).glob("*/*.mp4"), *named}):
         with suppress(DataError):  # its episodes say so when they are loaded
             counts[path] = count_frames(path)
     placed = [(window, position) for position, entry in enumerate(entries) if (window := entry.videos[key])]
