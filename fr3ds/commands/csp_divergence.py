@@ -10,7 +10,6 @@ from fr3ds.csp.bands import dct
 from fr3ds.csp.chunks import MAX_CHUNK, Chunks, load_chunks
 from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError, require_range
-from fr3ds.signals.motion import Columns
 from fr3ds.views.figure import plot_path
 
 CHUNKS = (16, 32, 64)
@@ -48,12 +47,7 @@ def divergence(
     a, b = load_chunks(first), load_chunks(second)
     if a.holds_positions != b.holds_positions:
         raise DataError(f"The action holds positions in only one of {a.name} and {b.name}, so they cannot be compared.")
-    if (
-        a.action.names
-        and b.action.names
-        and sorted(a.action.names) == sorted(b.action.names) == sorted(set(a.action.names))
-    ):
-        b = b.of(Columns(b.action.values[:, list(map(b.action.names.index, a.action.names))], a.action.names))
+    b = b.in_order_of(a)
     if (len(a.arm), a.motion.fps) != (len(b.arm), b.motion.fps):
         raise DataError(
             f"{a.name} has {len(a.arm)} arm columns at {a.motion.fps:g} fps, but {b.name} has {len(b.arm)} at "

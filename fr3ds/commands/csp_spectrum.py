@@ -10,7 +10,7 @@ from fr3ds.csp.chunks import Chunks, load_chunks
 from fr3ds.episode import Array
 from fr3ds.errors import DataError
 from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
-from fr3ds.signals.motion import Columns
+from fr3ds.schema.groups import Convention
 from fr3ds.views.figure import plot_path
 
 KEPT_ENERGY = 0.98
@@ -63,12 +63,12 @@ def spectrum(dataset: str | Path, *, chunk: int = 32, plot: str | Path | None = 
 def _counterpart(own: Chunks) -> list[Chunks]:
     """The achieved motion beside a command, or the command beside an achieved action."""
     motion = own.motion
-    if own.study.convention == "command":
+    if own.study.convention is Convention.COMMAND:
         values, following = own.action.values.copy(), np.arange(len(own)) + motion.rows_with_future(1)
         for pair in own.study.arm:
             values[:, pair.action] = motion.state.values[following, pair.state]
-        return [own.of(Columns(values, own.action.names))]
-    return [own.of(motion.command)] if own.study.convention == "achieved" and motion.command else []
+        return [own.of(replace(own.action, values=values))]
+    return [own.of(motion.command)] if own.study.convention is Convention.ACHIEVED and motion.command else []
 
 
 def _measure(chunks: Chunks) -> ActionBands:

@@ -11,8 +11,8 @@ from fr3ds.dataset.motion import load_motion
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, require_range
 from fr3ds.hub.fetch import open_dataset
-from fr3ds.names import is_gripper
-from fr3ds.signals.convention import ActionStudy, study_action
+from fr3ds.schema.groups import Convention
+from fr3ds.signals.convention import ActionStudy, groups_to_judge, study_action
 from fr3ds.signals.motion import Columns, Motion
 
 MAX_CHUNK = 1024
@@ -33,18 +33,28 @@ class Chunks:
     steps: int
     relative: bool  # the arm's columns are less the state at the chunk's first frame
     centred: bool = False  # and less any constant offset between action and state
+    order: tuple[int, ...] | None = None  # of `arm`, where it must match another dataset's
 
     @property
     def arm(self) -> list[int]:
-        """The action's columns that are not a gripper."""
-        grippers = {pair.action for pair in self.study.pairs if pair.gripper}
-        return [
-            c for c in range(self.action.values.shape[1]) if c not in grippers and not is_gripper(self.action.name(c))
-        ]
+        """The action's columns that move the arms, each arm from its first joint to its last."""
+        if self.order is not None:
+            return list(self.order)
+        if self.holds_positions:
+            return [pair.action for pair in self.study.arm]
+        return [column for group in groups_to_judge(self.action.groups) for column in group.columns]
 
     @property
     def holds_positions(self) -> bool:
-        return self.study.convention != "other" and bool(self.study.arm)
+        return self.study.convention is not Convention.OTHER and bool(self.study.arm)
+
+    def in_order_of(self, other: "Chunks") -> "Chunks":
+        """With `arm` in the order of the other's, where the two have the same names."""
+        by_name = {self.action.name(column): column for column in self.arm}
+        wanted = [other.action.name(column) for column in other.arm]
+        if len(by_name) != len(self.arm) or sorted(by_name) != sorted(wanted):
+            return self
+        return replace(self, order=tuple(by_name[name] for name in wanted))
 
     def __len__(self) -> int:
         return len(self.action.values)
@@ -83,7 +93,8 @@ def load_chunks(dataset: str | Path, chunk: int = 32, *, relative: bool = False)
     require_range("--chunk", chunk, 2, MAX_CHUNK)
     opened = open_dataset(dataset, video=False)
     motion, problems = load_motion(opened)
-    for episode, problem in problems.items():
+    if problems:
+        episode, problem = next(iter(problems.items()))
         raise DataError(
             f"Episode {episode} of {opened.name}: {problem}. `fr3ds validate` lists its defects and their fixes."
         )

@@ -1,37 +1,43 @@
 """Load a dataset's state, action and command for analysis."""
 
-import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from fr3ds.dataset.read import Dataset
+from fr3ds.dataset.schema import robot_of, schema_of
 from fr3ds.episode import Array, require_finite
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, COMMAND, STATE, WRENCH
-from fr3ds.signals.motion import Columns, Motion
+from fr3ds.schema.features import MAIN_KEYS, motion_keys_by_role
+from fr3ds.schema.groups import Kind, Role, Schema
+from fr3ds.signals.motion import Motion, join_columns
+
+_STANDARD_KEYS = {Role.STATE: STATE, Role.ACTION: ACTION, Role.COMMAND: COMMAND}
 
 
 def motion_keys(dataset: Dataset) -> dict[str, str]:
-    """The dataset's own key for each of state, action and command that it has."""
-    found = {
-        STATE: dataset.first_key(STATE, "state", "observation.joint_position", "observation.qpos"),
-        ACTION: dataset.first_key(ACTION, "actions"),
-        COMMAND: dataset.first_key(COMMAND),
-    }
-    return {role: key for role, key in found.items() if key}
+    """The dataset's own key for each of `observation.state`, `action` and the command that it has as one feature."""
+    found = {standard: dataset.first_key(*MAIN_KEYS[role]) for role, standard in _STANDARD_KEYS.items()}
+    return {standard: key for standard, key in found.items() if key}
+
+
+def motion_features(dataset: Dataset, schema: Schema | None = None) -> list[str]:
+    """Every feature that goes into `Motion`, also where the dataset has a key per quantity."""
+    by_role = motion_keys_by_role(schema or schema_of(dataset))
+    return list(dict.fromkeys(key for keys in by_role.values() for key in keys))
 
 
 def wrench_key(dataset: Dataset) -> str | None:
-    """The feature that holds three forces and three torques."""
-    named = [key for key in dataset.info.features if re.search(r"wrench|force|(^|[._])ft($|[._])", key.lower())]
-    return dataset.first_key(
-        *(key for key in sorted(named, key=WRENCH.__ne__) if dataset.info.features[key].shape == (6,))
-    )
+    """The feature that is just three forces and three torques."""
+    keys = [group.feature for group in schema_of(dataset).of(Role.STATE, Kind.WRENCH) if len(group.columns) == 6]
+    whole = [key for key in keys if dataset.info.features[key].shape == (6,)]
+    return WRENCH if WRENCH in whole else next(iter(whole), None)
 
 
-def load_motion(dataset: Dataset) -> tuple[Motion | None, dict[int, str]]:
+def load_motion(dataset: Dataset, schema: Schema | None = None) -> tuple[Motion | None, dict[int, str]]:
     """The motion of the sound episodes, if there is any, and what is wrong with each other episode."""
-    keys = list(motion_keys(dataset).values())
+    keys = motion_features(dataset, schema)
     episodes, problems = [], {}
     for entry in dataset.entries:
         try:
@@ -43,24 +49,26 @@ def load_motion(dataset: Dataset) -> tuple[Motion | None, dict[int, str]]:
             problems[entry.index] = str(error)
     columns = {key: np.concatenate([arrays[key] for _, arrays in episodes]) for key in keys if episodes}
     lengths = [len(arrays[keys[0]]) for _, arrays in episodes if keys]
-    return motion_of(dataset, columns, [index for index, _ in episodes], lengths), problems
+    return motion_of(dataset, columns, [index for index, _ in episodes], lengths, schema), problems
 
 
-def motion_of(dataset: Dataset, columns: dict[str, Array], episodes: list[int], lengths: list[int]) -> Motion | None:
-    """`columns` has the (N, width) values of `motion_keys`, for episodes of these lengths."""
-    keys = motion_keys(dataset)
-    if STATE not in keys or not episodes:
+def motion_of(
+    dataset: Dataset,
+    columns: Mapping[str, Array],
+    episodes: list[int],
+    lengths: list[int],
+    schema: Schema | None = None,
+) -> Motion | None:
+    """`columns` has the (N, width) values of `motion_features`, for episodes of these lengths.
+
+    A feature that is missing from `columns` is left out. Without a state or an episode the result is None.
+    """
+    schema = schema or schema_of(dataset)
+    keys = {role: [key for key in keys if key in columns] for role, keys in motion_keys_by_role(schema).items()}
+    if not keys[Role.STATE] or not episodes:
         return None
-    by_role = {
-        role: Columns(columns[key].astype(np.float32, copy=False), dataset.info.features[key].names)
-        for role, key in keys.items()
-    }
-    return Motion(
-        fps=dataset.info.fps,
-        episodes=episodes,
-        bounds=np.cumsum([0, *lengths]),
-        state=by_role[STATE],
-        action=by_role.get(ACTION),
-        command=by_role.get(COMMAND),
-        robot=str(dataset.info.raw.get("robot_type") or "") or None,
+    state = join_columns(schema, columns, keys[Role.STATE], None)
+    action, command = (
+        join_columns(schema, columns, keys[role], state) if keys[role] else None for role in (Role.ACTION, Role.COMMAND)
     )
+    return Motion(dataset.info.fps, episodes, np.cumsum([0, *lengths]), state, action, command, robot_of(dataset))

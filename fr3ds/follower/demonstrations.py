@@ -11,10 +11,11 @@ from fr3ds.dataset.motion import load_motion
 from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError
 from fr3ds.hub.fetch import open_dataset
-from fr3ds.names import GRIPPER, joint_names
+from fr3ds.names import ACTION, GRIPPER, STATE, joint_names
 from fr3ds.samples.teleop import teleoperate
+from fr3ds.schema.guess import Described, guess_schema
 from fr3ds.signals.convention import UNDECIDED, study_action
-from fr3ds.signals.motion import Columns, Motion, next_state
+from fr3ds.signals.motion import Motion, join_columns, next_state
 
 SAMPLE = "the built-in synthetic sample"
 
@@ -63,8 +64,10 @@ def load_demonstrations(dataset: str | Path | None = None) -> Demonstrations:
 def _sample() -> Motion:
     episodes = [teleoperate(300, seed, span=0.35) for seed in range(4)]
     names = (*joint_names(7), GRIPPER)
-    state = Columns(np.concatenate([episode.state for episode in episodes]), names)
-    command = Columns(np.concatenate([episode.command for episode in episodes]), names)
+    values = {STATE: np.concatenate([e.state for e in episodes]), ACTION: np.concatenate([e.command for e in episodes])}
+    schema = guess_schema(dict.fromkeys(values, Described("float32", (len(names),), names)), "fr3")
+    state = join_columns(schema, values, [STATE], None)
+    command = join_columns(schema, values, [ACTION], state)
     return Motion(20, list(range(4)), np.arange(5) * 300, state, action=command, robot="fr3")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from fr3ds.schema import vocabulary as v
@@ -30,7 +31,7 @@ def coding_of(said: v.Words) -> Rotation | None:
         return Rotation.EULER
     if v.has(said, ("rotvec", "axisangle")):
         return Rotation.ROTVEC
-    if ("6", "d") in zip(said, said[1:], strict=False) and v.has(said, v.ROTATION | {"r"}):
+    if ("6", "d") in pairwise(said) and v.has(said, v.ROTATION | {"r"}):
         return Rotation.SIX
     return Rotation.MATRIX if v.has(said, ("matrix", "mat", "rotmat")) else None
 

@@ -24,7 +24,8 @@ def groups_of(columns: list[Column], feature: Described, robot: str | None, samp
     labels = [members[0].label for members in gathered.values()]
     groups = []
     for members in gathered.values():
-        is_followed = all(column.partner for column in members)
+        # A target takes the order of its follower, if that has names to order by.
+        is_followed = all(column.partner and column.partner.is_named for column in members)
         members.sort(key=lambda column: column.partner.order if is_followed and column.partner else column.order)
         label = members[0].label
         name = label if label and labels.count(label) == 1 else _name(members[0])

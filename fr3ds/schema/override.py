@@ -55,10 +55,9 @@ def _error(entry: StatedGroup, text: str) -> UsageError:
 def _stated(entry: StatedGroup, schema: Schema, features: Mapping[str, Described]) -> Group:
     guessed = schema.in_feature(entry.feature)
     namesake = next((group for group in guessed if group.name == entry.name), None)
+    columns = _select(entry, entry.feature, entry.columns, features)
     if entry.columns is None and namesake:
         columns = namesake.columns
-    else:
-        columns = _select(entry, entry.feature, entry.columns, features)
     if not guessed and entry.role is None:
         raise _error(entry, f"the key does not say what the feature is. Give a role: {', '.join(Role)}")
     blank = Group(entry.feature, entry.name, Kind.OTHER, entry.role or Role.STATE, columns)

@@ -1,21 +1,21 @@
-"""Measure what an action is: the leader's command, the next state, the current state, or something else."""
+"""Measure what an action is, group by group: the leader's command, the next state, the current one, or none of these."""
 
-import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fr3ds.episode import Array
-from fr3ds.names import AUGMENTED, is_gripper
-from fr3ds.signals.lag import lowest_point
+from fr3ds.schema.groups import Convention, Group, Kind
+from fr3ds.schema.numbers import MAX_UNEXPLAINED
+from fr3ds.signals.lag import trailing_of
 from fr3ds.signals.motion import Columns, Motion
 
-SAMPLE_ROWS = 20_000  # for pairing and lag; the exact invariants use every row
-MAX_LAG_S = 1.0
-MAX_UNEXPLAINED = 0.5  # share of variance that a column may differ by from the state that follows it
 ROUNDING = 2e-7  # relative; float32 holds no more
-UNDECIDED = ""  # nothing moves
+FAINT = 0.1  # of the travel of the busiest arm or joint; what moves less says little about a lag
+UNDECIDED = Convention.UNDECIDED
+_FINGERS = (Kind.GRIPPER, Kind.HAND)
 
 
 @dataclass(frozen=True)
@@ -25,133 +25,199 @@ class Pair:
     name: str
     action: int
     state: int
-    gripper: bool
+    gripper: bool  # or part of a hand
     lag_ticks: float  # action[t] best matches state[t + lag]
     offset: float  # median of action - state at that lag
-    spread: float  # standard deviation of the state
+    spread: float  # standard deviation of the state; 0 if the action never changes
+    travel: float  # standard deviation within episodes
+    tracks: bool  # the state explains most of the action
+    position: int  # in `ActionStudy.pairs`, and in the columns of its arrays
+
+
+@dataclass(frozen=True)
+class GroupStudy:
+    """One group of the action. Its convention holds for every one of its columns."""
+
+    group: Group  # its columns are those of `Motion`
+    convention: Convention  # OTHER if no state follows it; UNDECIDED if it stands still
+    lag_ticks: float | None  # by which the state trails; None unless it moves and is followed
+    pairs: list[Pair]  # in the order of the group's columns; none without a follower
+    by_episode: list[Convention]
+    next_state_error: float | None  # max |action[t] - state[t+1]| over all its columns
+
+    @property
+    def name(self) -> str:
+        return self.group.name
+
+    @property
+    def kind(self) -> Kind:
+        return self.group.kind
+
+    @property
+    def travel(self) -> float:
+        return max((pair.travel for pair in self.pairs), default=0.0)
 
 
 @dataclass(frozen=True)
 class ActionStudy:
-    convention: str  # command, achieved, current, mixed or other; UNDECIDED if nothing moves
-    pairs: list[Pair]
-    by_episode: list[str]
+    """`convention`, `by_episode` and `lag_ticks` are the verdict on the arms; `groups` has each group's own."""
+
+    convention: Convention  # COMMAND, ACHIEVED, CURRENT, MIXED or OTHER; UNDECIDED if nothing moves
+    groups: list[GroupStudy]  # every group of the action
+    arms: list[GroupStudy]  # those that the verdict is on, and that a state follows: the arms, or else poses, and so on
+    pairs: list[Pair]  # of all groups, in the order of the action's columns
+    by_episode: list[Convention]
     labels: Array  # (E, pairs) str
     next_state_error: Array  # (E, pairs) max |action[t] - state[t+1]|
 
     @property
     def arm(self) -> list[Pair]:
-        return [pair for pair in self.pairs if not pair.gripper]
+        """The pairs of `arms`, each arm from its first joint to its last."""
+        return [pair for arm in self.arms for pair in arm.pairs]
 
     @property
     def lag_ticks(self) -> float | None:
-        lags = [pair.lag_ticks for pair in self.arm if pair.spread > 0]
-        return round(float(np.median(lags)), 2) if lags and self.convention not in ("other", UNDECIDED) else None
+        """Of the arm that moves most."""
+        timed = [arm for arm in self.arms if arm.lag_ticks is not None]
+        return max(timed, key=lambda arm: arm.travel).lag_ticks if timed else None
 
-    def convention_of(self, position: int) -> str:
+    def convention_of(self, position: int) -> Convention:
         """The convention of one pair over all episodes."""
         return _combine(self.labels[:, position].tolist())
 
 
 def study_action(motion: Motion, action: Columns) -> ActionStudy:
-    pairs, strangers = _pair_columns(motion, action)
-    labels = np.full((len(motion.episodes), len(pairs)), UNDECIDED, dtype="U8")
-    next_state_error = np.zeros(labels.shape)
+    """`action` is `motion.action` or `motion.command`. Its groups say which columns of the state follow it."""
+    pairs = _pairs(motion, action)
+    labels, errors = _label_columns(motion, action, pairs)
+    by_column = {pair.action: pair for pair in pairs}
+    judged = groups_to_judge(action.groups)
+    busiest = max((by_column[c].travel for group in judged if group.follower for c in group.columns), default=0.0)
+    groups = []
+    for group in action.groups:
+        if group.follower:
+            own = [by_column[column] for column in group.columns]
+            groups.append(_study_followed(group, own, labels, errors, busiest if group in judged else 0.0))
+        else:
+            moves = any(np.ptp(action.values[:, column]) > 0 for column in group.columns)
+            convention = Convention.OTHER if moves else UNDECIDED
+            groups.append(GroupStudy(group, convention, None, [], [convention] * len(motion.episodes), None))
+    verdicts = [study for study in groups if study.group in judged]
+    arms = [study for study in verdicts if study.pairs and study.convention is not Convention.OTHER]
+    by_episode = _verdict_by_episode(verdicts, busiest, len(motion.episodes))
+    return ActionStudy(_combine(by_episode), groups, arms, pairs, by_episode, labels, errors)
+
+
+def agrees(declared: object, measured: str) -> bool:
+    """A recovered command measures as a command, and an action with noise on it as anything."""
+    is_recovered = declared == Convention.RECOVERED and measured == Convention.COMMAND
+    return is_recovered or declared in (measured, Convention.AUGMENTED)
+
+
+def most_common(conventions: Iterable[str]) -> Convention:
+    counts = Counter(label for label in conventions if label != UNDECIDED)
+    return Convention(counts.most_common(1)[0][0]) if counts else UNDECIDED
+
+
+def _combine(labels: Iterable[str]) -> Convention:
+    decided = set(labels) - {UNDECIDED}
+    return Convention.MIXED if len(decided) > 1 else Convention(next(iter(decided), UNDECIDED))
+
+
+def groups_to_judge(groups: Sequence[Group]) -> list[Group]:
+    """The arms; without any, the poses, and so on. Other keys may hold the same motion again, as steps."""
+    ranks = (
+        [group for group in groups if group.is_arm],
+        [group for group in groups if group.kind is Kind.POSE],
+        [group for group in groups if group.kind is not Kind.GRIPPER],
+    )
+    for rank in ranks[:2]:
+        if followed := {group.feature for group in rank if group.follower}:
+            return [group for group in rank if group.feature in followed]
+    return next((rank for rank in ranks if rank), [])
+
+
+def _pairs(motion: Motion, action: Columns) -> list[Pair]:
+    links = sorted(
+        (column, partner, group.kind in _FINGERS)
+        for group in action.groups
+        if group.follower
+        for column, partner in zip(group.columns, group.follower.columns, strict=True)
+    )
+    found = trailing_of(motion, action, [link[0] for link in links], [link[1] for link in links])
+    return [
+        Pair(
+            name=action.name(column) if action.names else motion.state.name(partner),
+            action=column,
+            state=partner,
+            gripper=gripper,
+            lag_ticks=float(found.lag_ticks[position]),
+            offset=float(found.offset[position]),
+            spread=float(found.spread[position]),
+            travel=float(found.travel[position]),
+            tracks=bool(found.unexplained[position] < MAX_UNEXPLAINED),
+            position=position,
+        )
+        for position, (column, partner, gripper) in enumerate(links)
+    ]
+
+
+def _label_columns(motion: Motion, action: Columns, pairs: list[Pair]) -> tuple[Array, Array]:
+    """(E, pairs) conventions, and (E, pairs) max |action[t] - state[t+1]|. Every row counts."""
+    shape = (len(motion.episodes), len(pairs))
+    errors = np.zeros(shape)
+    achieved, current, moves = (np.zeros(shape, bool) for _ in range(3))
     has_next = motion.rows_with_future(1)
     for position, pair in enumerate(pairs):
         target = np.ascontiguousarray(action.values[:, pair.action])
         state = np.ascontiguousarray(motion.state.values[:, pair.state])
         tolerance = ROUNDING * np.abs(state).max()
-        next_state_error[:, position] = motion.peak_by_episode(np.abs(target - np.roll(state, -1)) * has_next)
-        achieved = next_state_error[:, position] <= tolerance
+        errors[:, position] = motion.peak_by_episode(np.abs(target - np.roll(state, -1)) * has_next)
+        achieved[:, position] = errors[:, position] <= tolerance
         if (ahead := round(pair.lag_ticks)) > 1:  # a later state is no more a command than the next one
-            has_future = motion.rows_with_future(ahead)
-            error = motion.peak_by_episode(np.abs(target - np.roll(state, -ahead)) * has_future)
-            achieved |= (error <= tolerance) & (np.diff(motion.bounds) > 2 * ahead)
-        current = motion.peak_by_episode(np.abs(target - state)) <= tolerance
-        moves = motion.peak_by_episode(target) + motion.peak_by_episode(-target) > tolerance
-        labels[:, position] = np.select(
-            [~moves | (achieved & current), achieved, current], [UNDECIDED, "achieved", "current"], "command"
-        )
-    arm_labels = labels[:, [not pair.gripper for pair in pairs]]
-    if strangers > (arm_labels != UNDECIDED).any(axis=0).sum():
-        by_episode = ["other"] * len(labels)
-    else:
-        by_episode = [_combine(row) for row in arm_labels.tolist()]
-    return ActionStudy(_combine(by_episode), pairs, by_episode, labels, next_state_error)
+            error = motion.peak_by_episode(np.abs(target - np.roll(state, -ahead)) * motion.rows_with_future(ahead))
+            achieved[:, position] |= (error <= tolerance) & (np.diff(motion.bounds) > 2 * ahead)
+        current[:, position] = motion.peak_by_episode(np.abs(target - state)) <= tolerance
+        moves[:, position] = motion.peak_by_episode(target) + motion.peak_by_episode(-target) > tolerance
+    cases = [~moves | (achieved & current), achieved, current]
+    labels = np.select(cases, [UNDECIDED.value, Convention.ACHIEVED.value, Convention.CURRENT.value], "command")
+    for group in action.groups:
+        # A target that holds still, away from its state, is a command beside columns that copy theirs.
+        own = np.isin([pair.action for pair in pairs], group.columns)
+        copies = (own & moves & (achieved ^ current)).any(axis=1, keepdims=True)
+        labels[copies & own & ~achieved & ~current] = Convention.COMMAND.value
+    return labels, errors
 
 
-def agrees(declared: object, measured: str) -> bool:
-    """A recovered command measures as a command, and an action with noise on it as anything."""
-    return declared in (measured, AUGMENTED) or (declared, measured) == ("recovered", "command")
+def _study_followed(group: Group, pairs: list[Pair], labels: Array, errors: Array, busiest: float) -> GroupStudy:
+    positions = [pair.position for pair in pairs]
+    by_episode = [_combine(row) for row in labels[:, positions].tolist()]
+    travel = max(pair.travel for pair in pairs)
+    linear = pairs[: -group.rotation.width] if group.rotation else pairs
+    longest = max(pair.travel for pair in linear or pairs)
+    telling = [pair for pair in linear or pairs if pair.spread > 0 and pair.travel >= FAINT * longest]
+    tracking = [pair for pair in telling if pair.tracks]
+    convention = _combine(by_episode)
+    # A grasp stops fingers short of their target, and a rotation may wrap or change sign.
+    must_track = group.kind not in _FINGERS and not (group.rotation and group.rotation.width == len(pairs))
+    if convention is Convention.COMMAND and must_track and 2 * len(tracking) < max(len(telling), 1):
+        convention = UNDECIDED if travel < FAINT * busiest else Convention.OTHER
+        by_episode = [convention] * len(by_episode)
+    lags = [pair.lag_ticks for pair in tracking or (telling if group.kind in _FINGERS else []) if pair.travel > 0]
+    is_timed = lags and convention not in (Convention.OTHER, UNDECIDED)
+    lag = round(float(np.median(lags)), 2) if is_timed else None
+    return GroupStudy(group, convention, lag, pairs, by_episode, float(errors[:, positions].max()))
 
 
-def most_common(conventions: list[str]) -> str:
-    counts = Counter(label for label in conventions if label != UNDECIDED)
-    return counts.most_common(1)[0][0] if counts else UNDECIDED
-
-
-def _combine(labels: list[str]) -> str:
-    decided = set(labels) - {UNDECIDED}
-    return "mixed" if len(decided) > 1 else next(iter(decided), UNDECIDED)
-
-
-def _pair_columns(motion: Motion, action: Columns) -> tuple[list[Pair], int]:
-    """Pair by name, or else by fit. Also counts the moving arm columns that no state follows."""
-    max_lag = int(min(MAX_LAG_S * motion.fps, np.diff(motion.bounds).max() // 4, 100))
-    rows = np.flatnonzero(motion.rows_with_future(max_lag))
-    if len(rows) > SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
-    targets = action.values[rows].astype(np.float64)
-    centred = targets - targets.mean(axis=0)
-    variance = np.square(centred).mean(axis=0)[:, None]
-    differences = []  # by lag: (action columns, state columns) variance of action[t] - state[t + lag]
-    for lag in range(max_lag + 1):
-        states = motion.state.values[rows + lag].astype(np.float64)
-        states -= states.mean(axis=0)
-        state_variance = np.einsum("ij,ij->j", states, states) / len(rows)
-        differences.append(variance + state_variance - 2 * centred.T @ states / len(rows))
-    by_lag = np.array(differences)
-    unexplained = by_lag.min(axis=0) / np.maximum(np.maximum(variance, state_variance), 1e-30)
-
-    def is_grip(column: int) -> bool:
-        switch = np.ptp(targets[:, column]) >= 0.5 and len(np.unique(targets[:, column])) == 2
-        return is_gripper(action.name(column)) or bool(switch)
-
-    moving = np.ptp(targets, axis=0) > 0
-    partners = _partners(action, motion.state, unexplained, moving)
-    pairs, strangers = [], 0
-    for column in range(targets.shape[1]):
-        partner = partners.get(column)
-        gripper = is_grip(column) or (partner is not None and is_gripper(motion.state.name(partner)))
-        if partner is not None and (gripper or not moving[column] or unexplained[column, partner] < MAX_UNEXPLAINED):
-            lag_ticks = lowest_point(by_lag[:, column, partner])
-            follower = motion.state.values[rows + round(lag_ticks), partner]
-            offset = float(np.median(targets[:, column] - follower))
-            spread = float(follower.std()) if moving[column] else 0.0
-            name = action.name(column) if action.names else motion.state.name(partner)
-            pairs.append(Pair(name, column, partner, gripper, lag_ticks, offset, spread))
-        elif moving[column] and not gripper:
-            strangers += 1
-    return pairs, strangers
-
-
-def _partners(action: Columns, state: Columns, unexplained: Array, moving: Array) -> dict[int, int]:
-    """The state's column for each of the action's."""
-    state_names = [name.lower() for name in state.names or ()]
-    partners = {
-        column: state_names.index(name.lower())
-        for column, name in enumerate(action.names or ())
-        if state_names.count(name.lower()) == 1
-    }
-    rates = {c for c, name in enumerate(action.names or ()) if re.search("vel|delta|torque|effort", name.lower())}
-    # Joints often move together, so the same position wins unless another fits far better.
-    cost = unexplained * np.where(np.eye(len(unexplained), unexplained.shape[1]), 0.25, 1)
-    for column, partner in zip(*np.unravel_index(np.argsort(cost, axis=None), cost.shape), strict=True):
-        fits = moving[column] and unexplained[column, partner] < MAX_UNEXPLAINED
-        if fits and column not in partners and partner not in partners.values():
-            partners[int(column)] = int(partner)
-    if unexplained.shape[0] == unexplained.shape[1] and not (action.names and state.names):
-        taken = set(partners.values())
-        partners |= {c: c for c in range(len(moving)) if c not in partners and c not in taken}
-    return {column: partner for column, partner in partners.items() if column not in rates}
+def _verdict_by_episode(arms: list[GroupStudy], busiest: float, episodes: int) -> list[Convention]:
+    if all(arm.convention in (Convention.OTHER, UNDECIDED) for arm in arms):
+        return [_combine(arm.convention for arm in arms)] * episodes
+    working = [arm for arm in arms if arm.travel >= FAINT * busiest]
+    verdicts = []
+    for episode in range(episodes):
+        if _combine(arm.by_episode[episode] for arm in working) is Convention.COMMAND:
+            verdicts.append(Convention.COMMAND)  # a recorder may copy an idle arm's state into its action
+        else:
+            own = (arm.by_episode[episode] for arm in arms)
+            verdicts.append(_combine(Convention.COMMAND if label is Convention.OTHER else label for label in own))
+    return verdicts

@@ -2,12 +2,81 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fr3ds.episode import Array
+from fr3ds.signals.motion import Columns, Motion
 
 MAX_ROWS = 20_000
+MAX_LAG_S, MAX_LAG_TICKS = 2.0, 120
+STEP_S = 0.1
+SAMPLE_ROWS, SAMPLE_EPISODES = 6000, 100
+
+
+class Trailing(NamedTuple):
+    """How each of P measured columns trails its target. All are (P,)."""
+
+    lag_ticks: Array  # target[t] best matches state[t + lag]
+    offset: Array  # median of target - state at that lag
+    spread: Array  # standard deviation of the state; 0 if the target never changes
+    travel: Array  # standard deviation within episodes, of whichever of the two moves less
+    unexplained: Array  # share of the variance by which they still differ
+
+
+def trailing_of(motion: Motion, action: Columns, sent: Sequence[int], measured: Sequence[int]) -> Trailing:
+    """Compare these columns of an action and of the state, on a sample of the rows.
+
+    The lag lines up their steps over STEP_S. On positions, friction and sag under gravity would pass for delay.
+    """
+    frames = int(np.quantile(np.diff(motion.bounds), 0.9))
+    most = int(min(MAX_LAG_S * motion.fps, 0.4 * frames, MAX_LAG_TICKS))
+    step = min(max(round(STEP_S * motion.fps), 1), frames // 4 or frames // 2)
+    rows, starts = _sample_rows(motion, most + step)
+    counts = np.diff(starts, append=len(rows))
+    facts = []
+    for column, partner in zip(sent, measured, strict=True):
+        targets, later = (action.values[at, column].astype(np.float64) for at in (rows, rows + step))
+        windows = sliding_window_view(motion.state.values[:, partner], most + step + 1)
+        states = windows[rows].astype(np.float64)  # (rows, lags + step)
+        misses = states[:, step:] - states[:, : most + 1] - (later - targets)[:, None]
+        lag = lowest_point(_first_valley(np.einsum("ij,ij->j", misses, misses)))
+        state = states[:, round(lag)]
+        both = np.stack([targets, state, targets - state], axis=1)
+        # An offset may differ between episodes, and an arm may move only between them.
+        within, overall = _variance_within(both, starts, counts), both.var(axis=0)
+        misfit = min(variance[2] / max(*variance[:2], 1e-30) for variance in (within, overall))
+        spread = np.sqrt(overall[1]) if np.ptp(targets) > 0 else 0.0
+        facts.append((lag, np.median(targets - state), spread, np.sqrt(within[:2].min()), misfit))
+    return Trailing(*np.array(facts).reshape(-1, 5).T)
+
+
+def _sample_rows(motion: Motion, ticks: int) -> tuple[Array, Array]:
+    """Rows whose episode goes on for `ticks` more, and where each episode starts among them."""
+    long = np.flatnonzero(np.diff(motion.bounds) > ticks)
+    long = long[:: -(-len(long) // SAMPLE_EPISODES)]
+    rows = np.concatenate([np.arange(motion.bounds[n], motion.bounds[n + 1] - ticks) for n in long])
+    if len(rows) > SAMPLE_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
+    return rows, np.flatnonzero(np.diff(np.searchsorted(motion.bounds, rows, "right"), prepend=-1))
+
+
+def _variance_within(values: Array, starts: Array, counts: Array) -> Array:
+    """(N, C) -> (C,) variance about each episode's own mean."""
+    sums = np.add.reduceat(values, starts, axis=0)
+    squares = np.einsum("ij,ij->j", values, values) - (sums * sums / counts[:, None]).sum(axis=0)
+    variance: Array = squares.clip(0) / len(values)
+    return variance
+
+
+def _first_valley(errors: Array) -> Array:
+    """Motion that repeats fits again a period later, so end the curve after the first valley that is near the lowest."""
+    near = errors <= errors.min() + 0.01 * np.ptp(errors)
+    first = int(near.argmax())
+    beyond = np.flatnonzero(~near[first:])
+    return errors[: first + beyond[0] + 1] if len(beyond) and errors.min() > 0 else errors
 
 
 def lowest_point(errors: Array) -> float:

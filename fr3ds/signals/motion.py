@@ -1,17 +1,28 @@
 """The state, action and command of many episodes, end to end."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 
 from fr3ds.episode import Array
+from fr3ds.schema.groups import Follower, Group, Schema
 
 
 @dataclass(frozen=True)
 class Columns:
+    """One feature, or several side by side where a dataset has a key per quantity.
+
+    A group's `columns` index `values` here, and its follower's index `Motion.state.values`.
+    `places` gives each column's feature and its number there.
+    """
+
     values: Array  # (N, columns), in the dataset's units
     names: tuple[str, ...] | None = None
+    groups: tuple[Group, ...] = ()  # their names are unique
+    places: tuple[tuple[str, int], ...] = ()
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"column {column}"
@@ -52,6 +63,39 @@ class Motion:
     def peak_by_episode(self, values: Array) -> Array:
         """(N, ...) -> (E, ...) maxima."""
         return np.maximum.reduceat(values, self.bounds[:-1], axis=0)
+
+
+def join_columns(schema: Schema, values: Mapping[str, Array], keys: Sequence[str], state: Columns | None) -> Columns:
+    """The (N, width) `values` of these features as one. A follower that is not in `state` is dropped."""
+    places = tuple((key, column) for key in keys for column in range(values[key].shape[1]))
+    own = {place: column for column, place in enumerate(places)}
+    measured = {place: column for column, place in enumerate(state.places if state else ())}
+    found = [group for key in keys for group in schema.in_feature(key)]
+    groups = []
+    for group in found:
+        follower = group.follower
+        if follower and (follower.feature, 0) in measured:
+            follower = Follower(follower.feature, tuple(measured[follower.feature, c] for c in follower.columns))
+        else:
+            follower = None
+        namesakes = [other for other in found if other.name == group.name]
+        keeps_name = group is max(namesakes, key=lambda other: other.follower is not None)
+        name = group.name if keeps_name else f"{group.name} in {group.feature}"
+        columns = tuple(own[group.feature, column] for column in group.columns)
+        groups.append(msgspec.structs.replace(group, name=name, columns=columns, follower=follower))
+    arrays = [values[key].astype(np.float32, copy=False) for key in keys]
+    if len(keys) == 1:
+        return Columns(arrays[0], schema.names.get(keys[0]) or None, tuple(groups), places)
+    return Columns(np.hstack(arrays), _joined_names(schema, places), tuple(groups), places)
+
+
+def _joined_names(schema: Schema, places: Sequence[tuple[str, int]]) -> tuple[str, ...]:
+    """A column keeps its own name unless it has none, or an earlier column has the same."""
+    names: list[str] = []
+    for key, column in places:
+        own = schema.names[key][column] if schema.names.get(key) else None
+        names.append(own if own and own not in names else f"{key}[{own or column}]")
+    return tuple(names)
 
 
 def next_state(state: Array) -> Array:
