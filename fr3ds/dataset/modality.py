@@ -1,19 +1,20 @@
 """meta/modality.json, which tells GR00T the groups of state and action, the cameras and the annotations."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from fr3ds import names
 from fr3ds.dataset.columns import Features
+from fr3ds.dataset.info import Feature
 from fr3ds.schema.groups import Group, Kind, Role
+from fr3ds.schema.guess import Described, guess_schema
 
 ANNOTATION = "annotation"
 
 
 def make_modality(features: Features, groups: Sequence[Group], references: Sequence[str]) -> dict[str, Any]:
-    written = [group for group in groups or _by_name(features) if group.feature in features and group.columns]
+    written = [group for group in groups or _guessed(features) if group.feature in features and group.columns]
     annotations = {key.removeprefix(f"{ANNOTATION}."): {"original_key": key} for key in references}
     cameras = [key for key, feature in features.items() if feature["dtype"] == "video"]
     return {
@@ -24,14 +25,9 @@ def make_modality(features: Features, groups: Sequence[Group], references: Seque
     }
 
 
-def _by_name(features: Features) -> list[Group]:
-    groups = []
-    for key, role in ((names.STATE, Role.STATE), (names.ACTION, Role.ACTION)):
-        columns = features[key].get("names") or [""] * features[key]["shape"][0] if key in features else []
-        for kind in (Kind.JOINTS, Kind.GRIPPER):
-            own = tuple(n for n, name in enumerate(columns) if names.is_gripper(name) == (kind is Kind.GRIPPER))
-            groups.append(Group(key, kind, kind, role, own))
-    return groups
+def _guessed(features: Features) -> Sequence[Group]:
+    parsed = {key: Feature(key, entry["dtype"], tuple(entry["shape"]), dict(entry)) for key, entry in features.items()}
+    return guess_schema({key: Described(f.dtype, f.shape, f.names) for key, f in parsed.items()}, None).groups
 
 
 def prune_modality(modality: Mapping[str, Any], features: Features) -> dict[str, Any]:
@@ -62,14 +58,16 @@ def _slices(groups: list[Group], *main_keys: str) -> dict[str, dict[str, Any]]:
     main = next((key for key in main_keys if any(group.feature == key for group in groups)), None)
     if main:
         groups = sorted((group for group in groups if group.feature == main), key=lambda group: min(group.columns))
-    kinds = Counter(group.kind for group in groups)
+    arms, grippers = [g for g in groups if g.is_arm], [g for g in groups if g.kind is Kind.GRIPPER]
     slices: dict[str, dict[str, Any]] = {}
     for group in groups:
         name = group.name if main else group.feature.split(".", 1)[-1]
         if not main and sum(other.feature == group.feature for other in groups) > 1:
             name = f"{name}_{group.name}"
-        if main and kinds[Kind.JOINTS] <= 1 and kinds[group.kind] == 1:
-            name = {Kind.JOINTS: "single_arm", Kind.GRIPPER: "gripper"}.get(group.kind, name)
+        if main and arms == [group]:
+            name = "single_arm"
+        elif main and len(arms) <= 1 and grippers == [group]:
+            name = "gripper"
         for _, run in groupby(enumerate(sorted(group.columns)), lambda pair: pair[1] - pair[0]):
             columns = [column for _, column in run]
             part = {"start": columns[0], "end": columns[-1] + 1, "original_key": group.feature}
