@@ -433,10 +433,16 @@ def leader_offset_after_a_power_cycle(episodes):
 
 
 @recorded("joint-limits")
-def joints_in_degrees(episodes):
+def joint_out_of_range(episodes):
     for episode in episodes:
-        episode[STATE][:, :7] *= 180 / np.pi
-        episode[ACTION][:, :7] *= 180 / np.pi
+        for key in (STATE, ACTION):
+            episode[key][:, 3] += 3
+
+
+@recorded("joint-units")
+def one_episode_in_degrees(episodes):
+    for key in (STATE, ACTION):
+        episodes[2][key][:, :7] *= 180 / np.pi
 
 
 @recorded("joint-speed")

@@ -17,8 +17,6 @@ from fr3ds.validators import CATALOGUE
 from fr3ds.validators import images as image_checks
 
 WRITERS = [write_with_fr3ds, pytest.param(write_with_lerobot, marks=pytest.mark.lerobot)]
-TESTED_BELOW = {"action-unexpected", "action-estimated", "action-not-command", "ee-saturation", "ee-kinematics"}
-TESTED_BELOW |= {"action-augmented", "stats-relative", "video-extra", "unexpected-content"}
 
 
 @pytest.fixture(scope="module", params=WRITERS)
@@ -37,7 +35,8 @@ def load(root):
 
 
 def test_every_check_has_a_case():
-    assert set(DEFECTS.values()) | TESTED_BELOW == set(CATALOGUE)
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    assert set(DEFECTS.values()) <= set(CATALOGUE) and [name for name in CATALOGUE if f'"{name}"' not in tests] == []
 
 
 def test_every_check_is_quiet_on_a_sound_dataset(sound, converted):

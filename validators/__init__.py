@@ -1,9 +1,20 @@
-"""One module per family of checks. A family has `CHECKS` and `run(scan)`, and a place in this table."""
+"""One module per family of checks. A family has `CHECKS` and `run(scan)`, and a line in this list."""
 
-from fr3ds.validators import action, columns, ee_delta, force, images, motion, scan, stats, structure, tracking, video
+from importlib import import_module
 
-FAMILIES = {
-    family.__name__.rpartition(".")[2].replace("_", "-"): family
-    for family in (scan, structure, columns, stats, video, images, action, tracking, ee_delta, motion, force)
-}
+_NAMES = (
+    "scan",
+    "structure",
+    "columns",
+    "annotations",
+    "stats",
+    "video",
+    "images",
+    "action",
+    "tracking",
+    "ee-delta",
+    "motion",
+    "force",
+)
+FAMILIES = {name: import_module(f"{__name__}.{name.replace('-', '_')}") for name in _NAMES}
 CATALOGUE = {check.name: check for family in FAMILIES.values() for check in family.CHECKS}

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fr3ds.names import AUGMENTED
-from fr3ds.signals.convention import UNDECIDED, ActionStudy, agrees, most_common
+from fr3ds.episode import Array
+from fr3ds.schema.groups import Convention, Group, Kind
+from fr3ds.signals.convention import UNDECIDED, ActionStudy, GroupStudy, agrees, most_common
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import Check
 from fr3ds.validators.scan import Scan
@@ -56,10 +57,16 @@ NOISY = Check(
 GRIPPER = Check(
     "action-gripper",
     "info",
-    "The gripper's action follows another convention than the arm's, such as a command beside achieved joints.",
+    "A gripper's or a hand's action follows another convention than the arm's, such as a command beside achieved joints.",
     "None needed if it is meant. A gripper that holds an object needs its command, not the width it reached.",
 )
-CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED, NOISY, GRIPPER)
+LIMB = Check(
+    "action-limb",
+    "info",
+    "The action of a leg, waist, neck or base follows another convention than the arm's.",
+    "None needed if it is meant, as for a limb that the policy is not to drive.",
+)
+CHECKS = (ACHIEVED, CURRENT, MIXED, UNEXPECTED, ESTIMATED, NOISY, GRIPPER, LIMB)
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,22 @@ class Dimension:
 
 
 @dataclass(frozen=True)
-class ActionSummary:
-    """Differences are maxima over the arm's joints, in the dataset's units."""
+class GroupSummary:
+    """One group of the action."""
 
-    convention: str = "other"  # command, achieved, current, mixed or other
+    name: str
+    kind: str
+    convention: str | None  # None if it never moves
+    lag_ticks: float | None  # by which the state trails it
+    feature: str
+    next_state_difference: float | None  # max |action[t] - state[t+1]| over its columns, in its unit
+
+
+@dataclass(frozen=True)
+class ActionSummary:
+    """The verdict on the arms. Differences are maxima over all joints and hands, in the dataset's units."""
+
+    convention: str = Convention.OTHER.value  # command, achieved, current, mixed or other
     lag_ticks: float | None = None  # by which the state trails the action
     next_state_difference: float | None = None  # |action[t] - state[t+1]|
     command_difference: float | None = None  # |action - commanded_state|
@@ -85,65 +104,106 @@ class ActionSummary:
 
 def run(scan: Scan) -> None:
     motion, study = scan.motion, scan.action_study
-    if motion is None or study is None or study.convention == UNDECIDED:
+    if study:
+        scan.summary["groups"] = list(map(_summarise_group, study.groups))
+    if motion is None or study is None or study.convention is UNDECIDED:
         reason = "the action never moves" if study else "there is no readable state and action"
         scan.findings.skip(reason, *CHECKS)
         if scan.expect_action:
             scan.findings.add(UNEXPECTED, f"expected a '{scan.expect_action}' action, but {reason}")
         return
     declared = scan.declaration.get("action", {}).get("convention")
-    summary = scan.summary["action"] = replace(_summarise(motion, study), declared=declared)
-    fix = USE_COMMAND if motion.command else None
-    if study.convention == "achieved":
-        message = (
-            "the action is the achieved motion (action[t] == state[t+1]), not the leader's command. "
-            "A chunking policy will lag and stutter: `fr3ds simulate-chunks` says how much"
-        )
-        scan.findings.add(ACHIEVED, message, value=summary.next_state_difference, fix=fix)
-    elif study.convention == "current":
-        scan.findings.add(CURRENT, "action[t] == state[t] on every joint", fix=fix)
-    elif study.convention == "mixed":
-        _report_mixture(scan, motion, study)
-    for position, pair in enumerate(study.pairs):
-        if (
-            pair.gripper
-            and study.convention != "other"
-            and (own := study.convention_of(position)) not in (UNDECIDED, study.convention)
-        ):
-            scan.findings.add(GRIPPER, f"the action is '{own}' on {pair.name} but '{study.convention}' on the arm")
-    if declared == "recovered":
+    scan.summary["action"] = replace(_summarise(motion, study), declared=declared)
+    _report_arms(scan, motion, study)
+    _report_others(scan, study)
+    if declared == Convention.RECOVERED:
         scan.findings.add(ESTIMATED, "the action is an estimate of the command, recovered from the achieved motion")
-    elif declared == AUGMENTED:
+    elif declared == Convention.AUGMENTED:
         scan.findings.add(NOISY, "the action has synthetic teleoperation noise on it")
         if scan.expect_action:
-            scan.findings.add(
-                UNEXPECTED, f"--expect-action says '{scan.expect_action}' but the action is '{AUGMENTED}'"
-            )
+            scan.findings.add(UNEXPECTED, f"--expect-action says '{scan.expect_action}' but the action is '{declared}'")
     for who, expected in (("--expect-action", scan.expect_action), ("meta/fr3ds.json", declared)):
         if expected and not agrees(expected, study.convention):
             message = f"{who} says '{expected}' but the action is '{study.convention}'"
             scan.findings.add(UNEXPECTED, message, subject=who)
 
 
+def followed_groups(study: ActionStudy) -> list[GroupStudy]:
+    """The joints and hands that a state follows, well or badly, and whatever else the verdict is on; by name."""
+    judged = {arm.name for arm in study.arms}
+    groups = [g for g in study.groups if g.pairs and (g.kind in (Kind.JOINTS, Kind.HAND) or g.name in judged)]
+    return sorted(groups, key=lambda group: group.name)
+
+
+def command_differences(motion: Motion, group: Group) -> list[tuple[Array, Array]]:
+    """For each column of an action's group: (N,) |action - command|, and the command. Empty if none was recorded."""
+    if motion.action is None or motion.command is None or group.follower is None:
+        return []
+    leaders = {
+        state: column
+        for own in motion.command.groups
+        if own.follower
+        for column, state in zip(own.columns, own.follower.columns, strict=True)
+    }
+    if not leaders.keys() >= set(group.follower.columns):
+        return []
+    commands = (motion.command.values[:, leaders[state]] for state in group.follower.columns)
+    actions = (motion.action.values[:, column] for column in group.columns)
+    return [(np.abs(action - command), command) for action, command in zip(actions, commands, strict=True)]
+
+
+def _summarise_group(study: GroupStudy) -> GroupSummary:
+    convention, feature = study.convention.value or None, study.group.feature
+    return GroupSummary(study.name, study.kind.value, convention, study.lag_ticks, feature, study.next_state_error)
+
+
 def _summarise(motion: Motion, study: ActionStudy) -> ActionSummary:
-    assert motion.action is not None
-    arm = [position for position, pair in enumerate(study.pairs) if not pair.gripper]
-    comparable = bool(arm) and study.convention != "other"
-    command_difference = None
-    if comparable and motion.command and motion.command.values.shape == motion.action.values.shape:
-        columns = [(motion.action.values[:, p.action], motion.command.values[:, p.action]) for p in study.arm]
-        command_difference = max(float(np.abs(action - command).max()) for action, command in columns)
+    groups = followed_groups(study) if study.convention is not Convention.OTHER else []
+    from_command = [float(errors.max()) for group in groups for errors, _ in command_differences(motion, group.group)]
     return ActionSummary(
-        study.convention,
+        study.convention.value,
         study.lag_ticks,
-        float(study.next_state_error[:, arm].max()) if comparable else None,
-        command_difference,
+        max((group.next_state_error or 0.0 for group in groups), default=None),
+        max(from_command, default=None),
         [
-            Dimension(pair.name, study.convention_of(position) or None, round(pair.lag_ticks, 2), pair.offset)
-            for position, pair in enumerate(study.pairs)
+            Dimension(
+                pair.name, study.convention_of(pair.position).value or None, round(pair.lag_ticks, 2), pair.offset
+            )
+            for pair in study.pairs
         ],
-        [label or None for label in study.by_episode],
+        [label.value or None for label in study.by_episode],
     )
+
+
+def _report_arms(scan: Scan, motion: Motion, study: ActionStudy) -> None:
+    """A claim names its groups, unless it holds for every joint and hand."""
+    fix = USE_COMMAND if motion.command else None
+    followed = followed_groups(study)
+    alike = [group for group in followed if group.convention is study.convention]
+    where = "" if len(alike) == len(followed) else f" on {some((group.name for group in alike), len(alike))}"
+    if study.convention is Convention.ACHIEVED:
+        message = (
+            f"the action is the achieved motion{where} (action[t] == state[t+1]), not the leader's command. "
+            "A chunking policy will lag and stutter: `fr3ds simulate-chunks` says how much"
+        )
+        difference = max((group.next_state_error or 0.0 for group in alike), default=None)
+        scan.findings.add(ACHIEVED, message, value=difference, fix=fix)
+    elif study.convention is Convention.CURRENT:
+        scan.findings.add(CURRENT, f"action[t] == state[t]{where or ' on every joint'}", fix=fix)
+    elif study.convention is Convention.MIXED:
+        _report_mixture(scan, motion, study)
+
+
+def _report_others(scan: Scan, study: ActionStudy) -> None:
+    if study.convention is Convention.OTHER:
+        return
+    judged = {arm.name for arm in study.arms}
+    for group in sorted(study.groups, key=lambda group: group.name):
+        is_beside = group.pairs and group.name not in judged and not group.group.is_arm and group.kind is not Kind.POSE
+        if is_beside and group.convention not in (UNDECIDED, study.convention):
+            name = group.pairs[0].name if len(group.pairs) == 1 else group.name
+            message = f"the action is '{group.convention}' on {name} but '{study.convention}' on the arm"
+            scan.findings.add(GRIPPER if group.kind in (Kind.GRIPPER, Kind.HAND) else LIMB, message)
 
 
 def _report_mixture(scan: Scan, motion: Motion, study: ActionStudy) -> None:
@@ -153,10 +213,12 @@ def _report_mixture(scan: Scan, motion: Motion, study: ActionStudy) -> None:
         kinds = sorted(set(study.by_episode) - {usual, UNDECIDED})
         message = f"the action is '{usual}' in most episodes but '{' or '.join(kinds)}' in {count(len(odd), 'episode')}"
     else:
-        groups: dict[str, list[str]] = {}
-        for position, pair in enumerate(study.pairs):
-            groups.setdefault(study.convention_of(position), []).append(pair.name)
-        message = "the action is " + " but ".join(
-            f"'{kind}' on {some(names)}" for kind, names in groups.items() if kind
-        )
+        places: dict[Convention, list[str]] = {}
+        for group in followed_groups(study):
+            if group.convention is Convention.MIXED:
+                for pair in group.pairs:
+                    places.setdefault(study.convention_of(pair.position), []).append(pair.name)
+            else:
+                places.setdefault(group.convention, []).append(group.name)
+        message = "the action is " + " but ".join(f"'{kind}' on {some(on)}" for kind, on in places.items() if kind)
     scan.findings.add(MIXED, message, episodes=odd)

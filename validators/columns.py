@@ -10,7 +10,8 @@ from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.opaque import LANGUAGE, declared_type
 from fr3ds.errors import DataError, reading
 from fr3ds.validators.findings import DROP, REPAIR, Check
-from fr3ds.validators.scan import INFO_INVALID, SCHEMA, Scan, non_finite_rows
+from fr3ds.validators.scan import INFO_INVALID, SCHEMA, Scan
+from fr3ds.validators.series import non_finite_rows
 from fr3ds.wording import count, some
 
 DTYPE = Check(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fr3ds.episode import Array
-from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
-from fr3ds.names import ACTION_EE, EE_DELTA_COLUMNS, EE_POSE, POSE_COLUMNS
+from fr3ds.names import ACTION_EE, EE_DELTA_COLUMNS
+from fr3ds.schema.groups import Group, Kind, Mode, Role
+from fr3ds.validators.ee_kinematics import KINEMATICS, LIMIT, chains_of, check_kinematics
 from fr3ds.validators.findings import Check
 from fr3ds.validators.scan import Scan
 
@@ -19,23 +20,16 @@ SATURATION = Check(
     "An EE delta reaches +-1, where it is clipped now or at deployment, and the fastest motion is lost.",
     "Convert again with a larger --ee-scale (or --ee-rot-scale).",
 )
-KINEMATICS = Check(
-    "ee-kinematics",
-    "error",
-    "An EE delta is not what forward kinematics gives for the declared frame and scales.",
-    "`fr3ds convert DATASET -o FIXED --ee-scale 0.1` derives it again.",
-)
 CHECKS = (SATURATION, KINEMATICS)
 
-SAMPLED_ROWS = 5000
-TOLERANCE = 0.05  # of full scale
-
-LIMIT = 1 - 1e-6
+DERIVED = (ACTION_EE, "actions_ee")  # fr3ds's and the FR3 collector's, which are scaled to +-1 by definition
+PHYSICAL_UNITS = {"m", "cm", "mm", "rad", "deg", "m/s", "mm/s", "rad/s", "deg/s"}
+MIN_CLIPPED_FRAMES = 3  # scaling by the extremes puts a frame or two at 1, and clips nothing
 
 
 @dataclass(frozen=True)
 class Saturation:
-    by_episode: list[float]  # share of frames where any of the six axes reaches 1
+    by_episode: list[float]  # share of frames where any axis reaches 1
     frames_by_episode: list[int]
     frames_by_axis: dict[str, int]
     clipped: bool
@@ -43,93 +37,85 @@ class Saturation:
 
 
 def run(scan: Scan) -> None:
-    key = scan.dataset.first_key(ACTION_EE, "actions_ee")
-    deltas = scan.column(key)[:, :6] if key else None
-    if key is None or deltas is None or deltas.shape[1] < 6 or not scan.row_count:
-        scan.findings.skip(f"there is no readable {ACTION_EE}", *CHECKS)
+    groups = [group for group in scan.groups(Role.ACTION, Kind.POSE) if group.mode in (Mode.DELTA, Mode.VELOCITY)]
+    groups = [group for group in groups if scan.column(group.feature).size]
+    if not groups:
+        scan.findings.skip("no action is a readable step of the end effector", *CHECKS)
         return
-    size = np.abs(np.nan_to_num(deltas, posinf=0, neginf=0))
-    saturated = size >= LIMIT
-    any_axis = saturated.any(axis=1)
-    counts = np.add.reduceat(any_axis.astype(np.int64), scan.bounds[:-1])
-    shares = counts / np.diff(scan.bounds)
-    clipped = bool(any_axis.any() and size.max() <= 1)
-    declared = scan.declaration.get("action_ee", {})
-    reach = _reach_m(scan, size[:, :3], declared.get("pos_scale_m"), declared.get("frame", "ee"))
-    suggested = None if reach is None else math.floor(reach * 100 + 1) / 100
-    by_axis = dict(zip(EE_DELTA_COLUMNS, saturated.sum(axis=0).tolist(), strict=True))
+    derived = [group for group in groups if group.feature in DERIVED]
+    if not derived:
+        scan.findings.skip(f"there is no {ACTION_EE} that was derived from the joints", KINEMATICS)
+    reaches = [_reach_m(scan, group) for group in derived]
+    known = [reach for reach in reaches if reach is not None]
+    suggested = math.floor(max(known) * 100 + 1) / 100 if known and len(known) == len(reaches) else None
+    by_axis: dict[str, int] = {}
+    saturated, goes_past = np.zeros(scan.row_count, bool), False
+    for key in dict.fromkeys(group.feature for group in groups):
+        axes: dict[str, Array] = {}
+        moves_too_far = False
+        for group in (group for group in groups if group.feature == key):
+            own = _saturated_axes(scan, group)
+            moves_too_far |= any(own[axis].any() for axis in EE_DELTA_COLUMNS[:3] if axis in own)
+            axes |= {f"{group.name} {axis}" if len(groups) > 1 else axis: size for axis, size in own.items()}
+        for axis, size in axes.items():
+            by_axis[axis] = by_axis.get(axis, 0) + int(np.count_nonzero(size))
+            saturated |= size > 0
+            goes_past |= bool(size.max() > 1)
+        _report(scan, key, axes, suggested if moves_too_far else None)
+    counts = np.add.reduceat(saturated.astype(np.int64), scan.bounds[:-1])
+    shares, clipped = counts / np.diff(scan.bounds), bool(saturated.any()) and not goes_past
     scan.summary["ee_saturation"] = Saturation(shares.tolist(), counts.tolist(), by_axis, clipped, suggested)
-    _check_kinematics(scan, key, deltas, declared)
-    if any_axis.any():
-        axes = ", ".join(f"{axis} {frames:,}" for axis, frames in by_axis.items() if frames)
-        message = (
-            f"{key} {'is clipped at' if clipped else 'goes past'} 1 in {counts.sum():,} frames ({axes}), "
-            f"up to {shares.max():.1%} of an episode"
-        )
-        fix = f"Convert again with --ee-scale {suggested:g} or more." if suggested and saturated[:, :3].any() else None
-        scan.findings.add(SATURATION, message, frames=scan.frames(any_axis), value=shares.max(), fix=fix)
 
 
-def _reach_m(scan: Scan, size: Array, scale: object, frame: str) -> float | None:
-    """The largest position step along one axis. What clipping removed comes from forward kinematics."""
-    if isinstance(scale, int | float) and not LIMIT <= size.max() <= 1:
+def _saturated_axes(scan: Scan, group: Group) -> dict[str, Array]:
+    """By axis, (N,): the size of the step where it is saturated, and zero elsewhere."""
+    turning = group.rotation.width if group.rotation else 0
+    linear = len(group.columns) - turning
+    parts = [(EE_DELTA_COLUMNS[:3], group.columns[:linear][:3], group.unit)]
+    if turning == 3:  # a quaternion or a matrix holds a 1 at rest
+        parts.append((EE_DELTA_COLUMNS[3:], group.columns[linear:], group.angular_unit))
+    axes: dict[str, Array] = {}
+    for labels, columns, unit in parts:
+        size = np.abs(np.nan_to_num(scan.column(group.feature)[:, list(columns)], posinf=0, neginf=0))
+        at_limit = size >= LIMIT
+        # Where nothing says that 1 is the limit, only values that pile up there and never pass it do.
+        piles_up = size.max(initial=0) <= 2 - LIMIT and at_limit.sum(axis=0).max(initial=0) >= MIN_CLIPPED_FRAMES
+        is_scaled = unit not in PHYSICAL_UNITS and (group.feature in DERIVED or unit == "normalised" or piles_up)
+        axes |= dict(zip(labels, np.where(at_limit & is_scaled, size, 0).T, strict=False))
+    return axes
+
+
+def _report(scan: Scan, key: str, axes: dict[str, Array], suggested: float | None) -> None:
+    axes = {axis: size for axis, size in axes.items() if size.any()}
+    if not axes:
+        return
+    largest = np.maximum.reduce(list(axes.values()))
+    saturated = largest > 0
+    share = (np.add.reduceat(saturated.astype(np.int64), scan.bounds[:-1]) / np.diff(scan.bounds)).max()
+    listed = ", ".join(f"{axis} {np.count_nonzero(size):,}" for axis, size in axes.items())
+    message = (
+        f"{key} {'is clipped at' if largest.max() <= 1 else 'goes past'} 1 in {saturated.sum():,} frames ({listed}), "
+        f"up to {share:.1%} of an episode"
+    )
+    if key not in DERIVED:
+        fix = "Record with a larger scale for the controller's steps, or move more slowly."
+    else:
+        fix = f"Convert again with --ee-scale {suggested:g} or more." if suggested else SATURATION.fix
+    scan.findings.add(SATURATION, message, subject=key, frames=scan.frames(saturated), value=share, fix=fix)
+
+
+def _reach_m(scan: Scan, group: Group) -> float | None:
+    """Check a derived delta against the joints, and return its largest position step along one axis."""
+    declared: Mapping[str, Any] = scan.declaration.get("action_ee", {})
+    chain = check_kinematics(scan, chains_of(scan, group, declared), declared)
+    series = chain.series if chain else scan.series(group.feature)
+    if series is None:
+        return None
+    size = np.maximum.reduce([np.abs(column) for column in list(series.columns(group))[:3]])
+    if isinstance(scale := declared.get("pos_scale_m"), int | float) and not LIMIT <= size.max() <= 1:
         return float(size.max()) * scale
-    largest = size.max(axis=1)
-    steps = _kinematic_steps(scan, np.flatnonzero(largest >= min(LIMIT, largest.max())), frame)
-    return None if steps is None else float(np.abs(steps[:, :3]).max())
-
-
-def _check_kinematics(scan: Scan, key: str, deltas: Array, declared: Mapping[str, Any]) -> None:
-    """Without a declaration, the frame and the scales are those that fit best, and a misfit is only noted."""
-    rows = np.arange(0, len(deltas), 1 if scan.deep else max(1, len(deltas) // SAMPLED_ROWS))
-    stored, scales = deltas[rows], [declared.get(name) for name in ("pos_scale_m", "rot_scale_rad")]
-    known = all(isinstance(scale, int | float) and scale > 0 for scale in scales)
-    errors = []
-    for frame in [declared.get("frame", "ee")] if known else ["ee", "base"]:
-        if (steps := _kinematic_steps(scan, rows, frame)) is None or declared.get("model", "franka") != "franka":
-            scan.findings.skip("it needs the joints and targets of an FR3 or a Panda", KINEMATICS)
-            return
-        if not known:
-            inside = np.abs(stored) < LIMIT
-            along, squares = ((stored * other * inside).reshape(-1, 2, 3).sum(axis=(0, 2)) for other in (steps, stored))
-            scales = list(along / squares)
-        expected = steps / np.repeat(np.array(scales), 3)
-        errors.append(np.abs((expected.clip(-1, 1) if np.abs(stored).max() <= 1 else expected) - stored).max(axis=1))
-    error = min(errors, key=np.mean)
-    wrong = np.zeros(len(deltas), bool)
-    wrong[rows] = error > TOLERANCE
-    if not known and not np.quantile(error, 0.9) <= TOLERANCE:
-        scan.findings.skip(f"the dataset does not say how {key} was made, and no usual form fits", KINEMATICS)
-    elif known and wrong.any():
-        message = (
-            f"{key} is up to {error.max():.2g} from what the joints give, in {wrong.sum():,} of {len(rows):,} frames"
-        )
-        scan.findings.add(KINEMATICS, message, frames=scan.frames(wrong), value=error.max())
-
-
-def _kinematic_steps(scan: Scan, rows: Array, frame: str) -> Array | None:
-    """(len(rows), 6) in m and rad, from the achieved pose to the target's. None unless this is a Franka."""
-    motion, declared = scan.motion, scan.declaration.get("action_ee", {})
-    if motion is None or len(motion.state.values) != scan.row_count:
+    if chain is None:
         return None
-    target = motion.command if motion.command and declared.get("target", "command") == "command" else motion.action
-    if target is None or min(target.values.shape[1], motion.state.values.shape[1]) < JOINT_COUNT:
-        return None
-    if not is_franka(motion.robot) and declared.get("model") != "franka":
-        return None
-    from fr3ds.kinematics.arm import franka  # pinocchio and SciPy are slow to import
-    from fr3ds.kinematics.poses import fit_tool, pose_deltas, to_matrices
-
-    arm = franka()
-    now, then = (arm.last_joint_poses(columns.values[rows, :JOINT_COUNT]) for columns in (motion.state, target))
-    achieved, tool, pose = now @ arm.tool, arm.tool, scan.info.features.get(EE_POSE)
-    if (
-        pose
-        and pose.names == POSE_COLUMNS
-        and scan.moments(EE_POSE)
-        and scan.column(EE_POSE)[rows, 3:].any(axis=1).all()
-    ):
-        logged = to_matrices(scan.column(EE_POSE)[rows])
-        if (fit := fit_tool(now, logged)).plausible:
-            achieved, tool = logged, fit.tool
-    return pose_deltas(achieved, then @ tool, frame)
+    # What clipping removed comes from forward kinematics.
+    steps = chain.steps(np.flatnonzero(size >= min(LIMIT, size.max())), declared.get("frame", "ee"))
+    return float(np.abs(steps[:, :3]).max())

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fr3ds.dataset.motion import wrench_key
 from fr3ds.episode import Array
+from fr3ds.schema.groups import Kind, Role
 from fr3ds.validators.findings import Check
 from fr3ds.validators.scan import Scan
+from fr3ds.validators.series import Series
 
 CLIPPING = Check(
     "wrench-clipping",
@@ -32,23 +33,29 @@ START_S = 0.5
 
 
 def run(scan: Scan) -> None:
-    key = wrench_key(scan.dataset)
-    if key is None or scan.moments(key) is None:
+    sensors = [(g, series) for g in scan.groups(Role.STATE, Kind.WRENCH) if (series := scan.series(g.feature))]
+    if not sensors:
         scan.findings.skip("there is no readable wrench", *CHECKS)
-        return
-    starts, lengths = scan.bounds[:-1], np.diff(scan.bounds)
-    for column, values in enumerate(scan.column(key).T):
-        name = f"{key} {scan.info.features[key].column_name(column)}"
-        lows, highs = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
-        alive = lows < highs
-        if dead := scan.episodes[~alive & (lengths > 1)].tolist():
-            scan.findings.add(DEAD, f"{name} never changes in episode {dead[0]}", episodes=dead)
-        if alive.any():
-            _check_clipping(scan, name, values, np.repeat(alive, lengths), (lows[alive].min(), highs[alive].max()))
-            _check_bias(scan, name, values, alive, highs - lows)
+    for group, series in sensors:
+        for column, values in zip(group.columns, series.columns(group), strict=True):
+            name = f"{group.feature} {scan.info.features[group.feature].column_name(column)}"
+            _check_channel(scan, series, name, values)
 
 
-def _check_clipping(scan: Scan, name: str, values: Array, alive: Array, extremes: tuple[float, float]) -> None:
+def _check_channel(scan: Scan, series: Series, name: str, values: Array) -> None:
+    lows, highs = series.extremes(values)
+    alive = lows < highs
+    if dead := series.episodes[~alive & (series.lengths > 1)].tolist():
+        scan.findings.add(DEAD, f"{name} never changes in episode {dead[0]}", episodes=dead)
+    if alive.any():
+        extremes = (lows[alive].min(), highs[alive].max())
+        _check_clipping(scan, series, name, values, np.repeat(alive, series.lengths), extremes)
+        _check_bias(scan, series, name, values, alive, highs - lows)
+
+
+def _check_clipping(
+    scan: Scan, series: Series, name: str, values: Array, alive: Array, extremes: tuple[float, float]
+) -> None:
     """A coarse sensor repeats its extreme too, but less often than the levels next to it."""
     band = 0.02 * (extremes[1] - extremes[0])
     for extreme in extremes:
@@ -58,14 +65,14 @@ def _check_clipping(scan: Scan, name: str, values: Array, alive: Array, extremes
             distances = np.abs(values[alive & ~at] - extreme)
             if count > np.count_nonzero(distances <= max(band, distances.min())):
                 message = f"{name} sits at {extreme:.4g} in {count:,} frames"
-                scan.findings.add(CLIPPING, message, frames=scan.frames(at), value=extreme)
+                scan.findings.add(CLIPPING, message, frames=series.frames(at), value=extreme)
 
 
-def _check_bias(scan: Scan, name: str, values: Array, alive: Array, spans: Array) -> None:
+def _check_bias(scan: Scan, series: Series, name: str, values: Array, alive: Array, spans: Array) -> None:
     ticks = np.arange(max(2, round(START_S * scan.info.fps)))
-    openings = values[np.minimum(scan.bounds[:-1, None] + ticks, scan.bounds[1:, None] - 1)]
+    openings = values[np.minimum(series.bounds[:-1, None] + ticks, series.bounds[1:, None] - 1)]
     offsets = openings.mean(axis=1)
     biased = alive & (np.abs(offsets) > np.maximum(5 * openings.std(axis=1), 0.2 * spans[alive].max()))
     if biased.any():
         worst = offsets[biased][np.abs(offsets[biased]).argmax()]
-        scan.findings.add(BIAS, f"{name} starts at {worst:.3g}", episodes=scan.episodes[biased].tolist(), value=worst)
+        scan.findings.add(BIAS, f"{name} starts at {worst:.3g}", episodes=series.episodes[biased].tolist(), value=worst)

@@ -135,13 +135,13 @@ def _report(scan: Scan, key: str, viewing: _Viewing) -> None:
 
 def _arm_moves(scan: Scan, entry: Entry, first: int, last: int) -> bool:
     """Whether most of the state's dimensions cover a fair part of what they do in the episode."""
-    state, rows = scan.state, scan.rows_of(entry)
-    if state is None or rows is None:
+    rows = scan.rows_of(entry)
+    if not scan.body or rows is None:
         return True
-    spans = np.ptp(state[rows], axis=0)
-    return bool(
-        spans.any() and np.median(np.ptp(state[rows][first : last + 1], axis=0)[spans > 0] / spans[spans > 0]) > 0.2
-    )
+    state = np.hstack([scan.column(group.feature)[rows, group.columns] for group in scan.body]).astype(np.float64)
+    spans = np.ptp(state, axis=0)
+    moving = spans > 0
+    return bool(moving.any() and np.median(np.ptp(state[first : last + 1], axis=0)[moving] / spans[moving]) > 0.2)
 
 
 def _check_stats(scan: Scan, key: str, moments: Array) -> None:
@@ -151,6 +151,9 @@ def _check_stats(scan: Scan, key: str, moments: Array) -> None:
     try:
         stored = scan.dataset.stats
     except DataError:  # the statistics' own check says why
+        return
+    if key not in stored:
+        scan.findings.add(IMAGE_STATS, f"there are no statistics of {key}", subject=key)
         return
     try:
         with reading(f"the statistics of {key}"):

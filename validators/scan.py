@@ -1,7 +1,7 @@
 """Can the files be read? Here is also what all checks share: the rows as lerobot would see them, read lazily."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,14 +15,17 @@ from fr3ds.dataset import layout
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.info import Feature
-from fr3ds.dataset.motion import motion_keys, motion_of
+from fr3ds.dataset.motion import motion_features, motion_of
 from fr3ds.dataset.read import Dataset, Entry, check_shape
+from fr3ds.dataset.schema import schema_of
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
-from fr3ds.names import STATE
+from fr3ds.schema.groups import Group, Kind, Mode, Role
+from fr3ds.schema.stated import StatedGroup
 from fr3ds.signals.convention import ActionStudy, study_action
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import REPAIR, RESTORE, Check, Findings, Frames
+from fr3ds.validators.series import Moments, Series, frames_of, moments_of, non_finite_rows
 
 Result = TypeVar("Result")
 
@@ -68,16 +71,6 @@ class ScannedFile:
     rows: slice  # its place among all rows
 
 
-@dataclass(frozen=True)
-class Moments:
-    """Of a feature over all rows, each (D,) float64."""
-
-    min: Array
-    max: Array
-    mean: Array
-    std: Array
-
-
 def run(scan: "Scan") -> None:
     for part in ("declaration", "entries", "files"):
         getattr(scan, part)
@@ -104,9 +97,17 @@ def _read_through(path: Path, keys: list[str] | None = None) -> None:
 class Scan:
     """Rows are those of all readable data files, in the order of the files' names."""
 
-    def __init__(self, dataset: Dataset, findings: Findings, deep: bool, expect_action: str | None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        findings: Findings,
+        deep: bool,
+        expect_action: str | None,
+        stated: Sequence[StatedGroup] = (),
+    ) -> None:
         self.dataset, self.findings, self.deep, self.expect_action = dataset, findings, deep, expect_action
-        self.info = dataset.info
+        self.info, self.stated = dataset.info, stated
+        self.schema = schema_of(dataset, stated)
         self.summary: dict[str, Any] = {}  # measurements that are reported beside the findings
         self.cores = os.cpu_count() or 1
         # By camera and episode: mean bytes of a keyframe and of another frame, as the video checks found them.
@@ -115,7 +116,7 @@ class Scan:
         self.broken_files: set[Path] = set()
         self._damaged: list[tuple[str, slice]] = []  # columns that could not be read in some file
         self._kept: dict[str, Array] = {}
-        self._keep = {*layout.INDEX_COLUMNS, *motion_keys(dataset).values()}
+        self._keep = {*layout.INDEX_COLUMNS, *motion_features(dataset, self.schema)}
 
     def attempt(self, check: Check, read: Callable[[], Result], **details: Any) -> Result | None:
         """Call `read`; a `DataError` becomes a finding of `check`."""
@@ -198,20 +199,46 @@ class Scan:
         if key not in self._moments:
             values = self.column(key)
             whole = values.size and not any(damaged == key for damaged, _ in self._damaged)
-            table = np.array([_moments_of(column) for column in values.T]) if whole else np.full((1, 4), np.nan)
-            self._moments[key] = Moments(*table.T) if np.isfinite(table).all() else None
+            self._moments[key] = moments_of(values) if whole else None
         return self._moments[key]
+
+    def series(self, *keys: str) -> Series | None:
+        """These features, of the episodes in which all of them are readable and finite."""
+        values = {key: self.column(key) for key in keys}
+        moments = {key: found for key in keys if (found := self.moments(key))}
+        bounds, episodes = self.bounds, self.episodes
+        if len(moments) < len(values) or any(key == "episode_index" for key, _ in self._damaged):
+            bad = self.unread("episode_index", *keys)
+            for key in values.keys() - moments.keys():
+                bad |= non_finite_rows(values[key])
+            if bad.all() or not (sound := ~np.logical_or.reduceat(bad, bounds[:-1])).any():
+                return None
+            rows = np.repeat(sound, np.diff(bounds))
+            values = {key: np.asfortranarray(column[rows]) for key, column in values.items()}
+            moments = {key: found for key, column in values.items() if (found := moments_of(column))}
+            bounds, episodes = np.cumsum([0, *np.diff(bounds)[sound]]), episodes[sound]
+        return Series(values, moments, bounds, episodes) if len(moments) == len(values) else None
+
+    def groups(self, role: Role, *kinds: Kind) -> list[Group]:
+        """The schema's groups, in an order that does not depend on that of the columns."""
+        keys = list(self.info.features)
+        return sorted(self.schema.of(role, *kinds), key=lambda group: (keys.index(group.feature), group.name))
+
+    @cached_property
+    def body(self) -> list[Group]:
+        """The readable groups that say where the robot is: its joints and grippers, or else what there is."""
+        state = self.groups(Role.STATE)
+        readable = {key for key in {group.feature for group in state} if self.series(key)}
+        state = [group for group in state if group.feature in readable and group.kind is not Kind.WRENCH]
+        positions = [group for group in state if group.mode is Mode.ABSOLUTE and group.kind is not Kind.OTHER]
+        if any(group.kind is Kind.JOINTS for group in positions):
+            return [group for group in positions if group.kind is not Kind.POSE]
+        return positions or state
 
     @property
     def complete(self) -> bool:
         """Whether no data file is lost."""
         return not self.broken_files and all(path and path.exists() for path in {entry.data for entry in self.entries})
-
-    @cached_property
-    def state(self) -> Array | None:
-        """(N, D), if all of it is readable."""
-        key = motion_keys(self.dataset).get(STATE)
-        return self.column(key) if key and self.moments(key) else None
 
     def index_column(self, key: str) -> Array:
         """(N,)."""
@@ -265,18 +292,11 @@ class Scan:
 
     @cached_property
     def motion(self) -> Motion | None:
-        """State, action and command of the episodes where all three are readable and finite."""
-        columns = {key: self.column(key) for key in motion_keys(self.dataset).values()}
-        bad = self.unread("episode_index", *columns)
-        for key, values in columns.items():
-            if self.moments(key) is None:
-                bad |= non_finite_rows(values)
-        if bad.all():
+        """State, action and command of the episodes where they are sound. A feature that never is, is left out."""
+        keys = [key for key in motion_features(self.dataset, self.schema) if self.series(key)]
+        if not keys or (series := self.series(*keys)) is None:
             return None
-        sound, lengths = ~np.logical_or.reduceat(bad, self.bounds[:-1]), np.diff(self.bounds)
-        if not sound.all():
-            columns = {key: values[np.repeat(sound, lengths)] for key, values in columns.items()}
-        return motion_of(self.dataset, columns, self.episodes[sound].tolist(), lengths[sound].tolist())
+        return motion_of(self.dataset, series.values, series.episodes.tolist(), series.lengths.tolist(), self.schema)
 
     @cached_property
     def action_study(self) -> ActionStudy | None:
@@ -284,29 +304,6 @@ class Scan:
 
     def _in(self, file: ScannedFile) -> list[int]:
         return [entry.index for entry in self.entries if entry.data == file.path]
-
-
-def frames_of(mask: Array, bounds: Array, episodes: list[int]) -> list[Frames]:
-    rows = np.flatnonzero(mask)
-    runs, firsts, counts = np.unique(np.searchsorted(bounds, rows, "right") - 1, return_index=True, return_counts=True)
-    return [
-        Frames(episodes[run], int(rows[first] - bounds[run]), int(rows[first + count - 1] - bounds[run]), int(count))
-        for run, first, count in zip(runs, firsts, counts, strict=True)
-    ]
-
-
-def non_finite_rows(values: Array) -> Array:
-    mask = np.zeros(len(values), dtype=bool)
-    for column in values.T:
-        mask |= ~np.isfinite(column)
-    return mask
-
-
-def _moments_of(column: Array) -> tuple[float, float, float, float]:
-    centred = column.astype(np.float64)
-    low, high, mean = float(column.min()), float(column.max()), centred.mean()
-    centred -= mean
-    return low, high, mean, np.sqrt(np.einsum("i,i->", centred, centred) / len(column))
 
 
 def _allocate(rows: int, feature: Feature) -> Array:

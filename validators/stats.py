@@ -7,12 +7,13 @@ import numpy as np
 
 from fr3ds.dataset import layout
 from fr3ds.dataset.info import Feature
-from fr3ds.dataset.motion import motion_keys
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.names import ACTION, STATE
+from fr3ds.schema.groups import Role
 from fr3ds.validators.findings import REPAIR, Check
-from fr3ds.validators.scan import Moments, Scan
+from fr3ds.validators.scan import Scan
+from fr3ds.validators.series import Moments
 from fr3ds.wording import some
 
 MISSING = Check(
@@ -60,6 +61,7 @@ BASIC = ("mean", "std", "min", "max")
 STALE_SHARE, WRONG_SHARE = 0.05, 0.25
 MAX_NORMALISED = 100
 MAX_CHUNK = 2000
+POLICY_PREFIXES = ("observation.", "action")  # lerobot feeds a policy all of these
 
 
 def run(scan: Scan) -> None:
@@ -73,7 +75,7 @@ def run(scan: Scan) -> None:
             f"GR00T needs only {layout.STATS}, which is checked in its place"
         )
         scan.findings.add(BY_EPISODE, message)
-    roles = {key: role for role, key in motion_keys(scan.dataset).items() if role in (STATE, ACTION)}
+    roles = _trained_features(scan)
     for key, feature in scan.info.features.items():
         if not feature.numeric or key in layout.INDEX_COLUMNS or feature.dtype == "bool":
             continue
@@ -86,9 +88,45 @@ def run(scan: Scan) -> None:
             continue
         if actual is None or not scan.complete:
             scan.findings.skip("some rows are unreadable or not finite", WRONG, STALE, QUANTILES)
-        elif _compare(scan, feature, stats, actual, is_action=roles.get(key) == ACTION) and key in roles:
+            if series := scan.series(key):
+                _check_extremes(scan, feature, stats, series.moments[key], key in roles)
+                if key in roles:
+                    _check_scale(scan, feature, stats, series.moments[key])
+        elif _compare(scan, feature, stats, actual, is_action=roles.get(key) is Role.ACTION) and key in roles:
             _check_quantiles(scan, feature, stats, actual)
             _check_scale(scan, feature, stats, actual)
+
+
+def _trained_features(scan: Scan) -> dict[str, Role]:
+    """The state and the action. Where each quantity has its own key, the robot's positions and their targets."""
+    state, action = scan.dataset.first_key(STATE, "state"), scan.dataset.first_key(ACTION, "actions")
+    states = [state] if state else [group.feature for group in scan.body]
+    targets = [
+        group.feature for group in scan.groups(Role.ACTION) if group.follower and group.follower.feature in states
+    ]
+    return dict.fromkeys(states, Role.STATE) | dict.fromkeys([action] if action else targets, Role.ACTION)
+
+
+def _in_order(scan: Scan, feature: Feature) -> list[int]:
+    """The columns by group and meaning, so that their order in the feature changes no finding."""
+    groups = sorted(scan.schema.in_feature(feature.key), key=lambda group: group.name)
+    return [column for group in groups for column in group.columns] or list(range(feature.shape[0]))
+
+
+def _check_extremes(scan: Scan, feature: Feature, stats: dict[str, Array], part: Moments, trained_on: bool) -> None:
+    """Whatever the lost rows held, the others must lie between the stored extremes."""
+    span, size = part.max - part.min, np.maximum(np.abs(part.min), np.abs(part.max))
+    beyond = np.maximum(stats["min"] - part.min, part.max - stats["max"]) - 1e-4 * size
+    shares = np.where(span > 0, beyond / span, 0)
+    # Statistics of relative actions count every step of every chunk, and cannot be told from wrong ones here.
+    may_be_relative = stats.get("count", np.zeros(1)).max(initial=0) > sum(entry.length for entry in scan.entries)
+    if shares.max() > WRONG_SHARE and not may_be_relative:
+        column = shares.argmax()
+        message = (
+            f"the stored range of {feature.key} {feature.column_name(column)} is {stats['min'][column]:.4g} to "
+            f"{stats['max'][column]:.4g}, but the readable rows span {part.min[column]:.4g} to {part.max[column]:.4g}"
+        )
+        scan.findings.add(WRONG if trained_on else STALE, message, subject=feature.key, value=shares.max())
 
 
 def _numbers(stored: Mapping[str, Any], feature: Feature) -> dict[str, Array]:
@@ -123,7 +161,7 @@ def _compare(scan: Scan, feature: Feature, stats: dict[str, Array], actual: Mome
     shares = np.array([np.where(span > 0, error / spread, 0) for error, spread in excess.values()])
     if shares.max() <= STALE_SHARE:
         return True
-    if is_action and (chunk := _relative_chunk(scan, stats)):
+    if is_action and (chunk := _relative_chunk(scan, feature, stats)):
         scan.findings.add(RELATIVE, f"the statistics of {feature.key} are relative to the state, over {chunk} steps")
         return False
     row, column = np.unravel_index(shares.argmax(), shares.shape)
@@ -132,25 +170,27 @@ def _compare(scan: Scan, feature: Feature, stats: dict[str, Array], actual: Mome
         f"the stored {name} of {feature.key} {feature.column_name(column)} is {stats[name][column]:.4g}, "
         f"but the data's is {getattr(actual, name)[column]:.4g}"
     )
-    trained_on = is_action or feature.key.startswith(("observation.", "action", "state"))
+    trained_on = scan.schema.in_feature(feature.key) or feature.key.startswith(POLICY_PREFIXES)
     check = WRONG if shares.max() > WRONG_SHARE and trained_on else STALE
     scan.findings.add(check, message, subject=feature.key, value=shares.max())
     return False
 
 
-def _relative_chunk(scan: Scan, stats: dict[str, Array]) -> int | None:
+def _relative_chunk(scan: Scan, feature: Feature, stats: dict[str, Array]) -> int | None:
     """The chunk size, if the count and the means are those of action[t + k] - state[t] over all whole chunks."""
-    motion = scan.motion
-    if motion is None or motion.action is None or stats.get("count", np.empty(0)).size != 1:
+    state = scan.dataset.first_key(STATE, "state")
+    series = scan.series(state, feature.key) if state else None
+    if state is None or series is None or stats.get("count", np.empty(0)).size != 1:
         return None
-    lengths = np.diff(motion.bounds)
+    lengths = series.lengths
     for chunk in range(1, min(lengths.max(), MAX_CHUNK) + 1):
         if (starts := (lengths - chunk + 1).clip(0).sum()) * chunk == stats["count"][0]:
-            is_start = motion.rows_with_future(chunk - 1)
+            is_start = np.arange(series.bounds[-1]) + chunk <= np.repeat(series.bounds[1:], lengths)
             started = np.cumsum(is_start)
             uses = started - np.concatenate([np.zeros(chunk), started])[: len(started)]
-            absolute = np.array([uses @ column for column in motion.action.values.T]) / (starts * chunk)
-            origin = np.array([column[is_start].mean(dtype=np.float64) for column in motion.state.values.T])
+            absolute = np.array([uses @ column for column in series.values[feature.key].T]) / (starts * chunk)
+            origin = np.array([column[is_start].mean(dtype=np.float64) for column in series.values[state].T])
+            # lerobot subtracts column from column, whatever their names.
             relative = absolute - np.concatenate([origin, np.zeros(len(absolute))])[: len(absolute)]
             is_absolute, is_relative = (
                 np.abs(stats["mean"] - mean) <= STALE_SHARE * stats["std"] + 1e-3 * np.abs(absolute)
@@ -168,7 +208,9 @@ def _check_quantiles(scan: Scan, feature: Feature, stats: dict[str, Array], actu
             scan.findings.add(QUANTILES, f"{feature.key} has no q01 and q99", subject="absent")
         return
     allowed = 0.015 * scan.row_count + len(scan.episodes)  # a short episode's maximum lies beyond its own q99
-    for column, values in enumerate(scan.column(feature.key).T):
+    rows = scan.column(feature.key)
+    for column in _in_order(scan, feature):
+        values = rows[:, column]
         span, size = actual.max[column] - actual.min[column], max(1, abs(actual.mean[column]))
         margin = float(STALE_SHARE * span + 1e-6 * size)
         low, high = float(stats["q01"][column]), float(stats["q99"][column])
@@ -190,7 +232,7 @@ def _check_scale(scan: Scan, feature: Feature, stats: dict[str, Array], actual: 
     )
     normalised = reach / (spread + 1e-8)  # lerobot's epsilon
     flat = stats["std"] <= 1e-6 * np.maximum(np.abs(actual.mean), 1)
-    if (columns := np.flatnonzero((normalised > MAX_NORMALISED) | flat)).size:
+    if columns := [c for c in _in_order(scan, feature) if normalised[c] > MAX_NORMALISED or flat[c]]:
         worst = float(normalised[columns].max())
         effect = f"normalises to {worst:,.0f}" if worst > MAX_NORMALISED else "never changes"
         message = f"{feature.key} {some(map(feature.column_name, columns))} {effect}"

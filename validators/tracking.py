@@ -3,10 +3,13 @@
 import numpy as np
 
 from fr3ds.episode import Array
-from fr3ds.signals.convention import ROUNDING, UNDECIDED, ActionStudy
+from fr3ds.schema.groups import Convention, Kind, units_differ
+from fr3ds.signals.convention import FAINT, ROUNDING, UNDECIDED, GroupStudy
 from fr3ds.signals.motion import Columns, Motion
+from fr3ds.validators.action import command_differences, followed_groups
 from fr3ds.validators.findings import Check
-from fr3ds.validators.scan import Scan, frames_of
+from fr3ds.validators.scan import Scan
+from fr3ds.validators.series import frames_of
 
 LAG = Check(
     "action-lag",
@@ -29,73 +32,85 @@ NOT_COMMAND = Check(
 CHECKS = (LAG, OFFSET, NOT_COMMAND)
 
 MAX_LAG_S = 0.5
-QUARTER_TURN = np.pi / 2
+QUARTER_TURNS = {"rad": (np.pi / 2, "pi/2"), "deg": (90.0, "90 degrees")}
 
 
 def run(scan: Scan) -> None:
     motion, study = scan.motion, scan.action_study
-    if motion is None or motion.action is None or study is None or study.convention in ("other", UNDECIDED):
+    if motion is None or motion.action is None or study is None or study.convention in (Convention.OTHER, UNDECIDED):
         scan.findings.skip("there is no action that the state follows", *CHECKS)
         return
-    _check_lag(scan, motion, motion.action, study)
-    _check_offsets(scan, motion, motion.action, study)
-    _check_command(scan, motion, motion.action, study)
+    groups = followed_groups(study)
+    for group in groups:
+        peers = [
+            other
+            for other in groups
+            if other.kind is group.kind and not units_differ(other.group.unit, group.group.unit)
+        ]
+        if group.travel >= FAINT * max(peer.travel for peer in peers):  # an idle arm has no lag to speak of
+            _check_lag(scan, motion, motion.action, group)
+        if group.kind is not Kind.HAND:  # a grasp holds fingers short of their target
+            spread = max(pair.spread for peer in peers for pair in peer.pairs)
+            _check_offsets(scan, motion, motion.action, group, 0.25 * spread or np.inf)
+    _check_command(scan, motion, groups, study.convention)
 
 
-def _check_lag(scan: Scan, motion: Motion, action: Columns, study: ActionStudy) -> None:
-    lag = study.lag_ticks
-    if lag and lag / motion.fps > MAX_LAG_S:
-        scan.findings.add(LAG, f"the state trails the action by {lag / motion.fps:.2f} s ({lag:g} ticks)", value=lag)
-    elif lag == 0 and study.convention == "command":
+def _check_lag(scan: Scan, motion: Motion, action: Columns, group: GroupStudy) -> None:
+    lag = group.lag_ticks
+    if lag and lag / motion.fps > MAX_LAG_S and any(pair.tracks for pair in group.pairs):
+        message = f"the state of {group.name} trails the action by {lag / motion.fps:.2f} s ({lag:g} ticks)"
+        scan.findings.add(LAG, message, subject=group.name, value=lag)
+    elif lag == 0 and group.convention is Convention.COMMAND:
         rows = np.flatnonzero(motion.rows_with_future(1))
         same, earlier = (
             sum(
                 (action.values[rows + 1, p.action] - motion.state.values[rows + shift, p.state]).var()
-                for p in study.arm
+                for p in group.pairs
             )
             for shift in (1, 0)
         )
         if earlier < 0.8 * same:
-            scan.findings.add(LAG, "the action trails the state, so it cannot be what moved the arm")
+            message = f"the action of {group.name} trails the state, so it cannot be what moved it"
+            scan.findings.add(LAG, message, subject=group.name)
 
 
-def _check_offsets(scan: Scan, motion: Motion, action: Columns, study: ActionStudy) -> None:
-    partners = {pair.action: pair.state for pair in study.arm}
-    if action.names == motion.state.names and action.values.shape == motion.state.values.shape:
-        # An offset in only some episodes hides that a column follows its namesake.
-        paired = {column for pair in study.pairs for column in (pair.action, pair.state)}
-        partners |= {column: column for column in range(action.values.shape[1]) if column not in paired}
-    noticeable = 0.25 * max(pair.spread for pair in study.arm)
-
+def _check_offsets(scan: Scan, motion: Motion, action: Columns, group: GroupStudy, noticeable: float) -> None:
     def by_episode(values: Array) -> Array:
         return np.add.reduceat(values, motion.bounds[:-1], dtype=np.float64) / np.diff(motion.bounds)
 
-    for column, partner in partners.items():
-        lead = action.values[:, column] - motion.state.values[:, partner]
+    rotation = group.group.rotation  # whose columns may wrap or change sign
+    for pair in group.pairs[: -rotation.width] if rotation else group.pairs:
+        lead = action.values[:, pair.action] - motion.state.values[:, pair.state]
         offsets = by_episode(lead)
         wander = np.sqrt((by_episode(lead * lead) - offsets**2).clip(0))
         if (off := np.abs(offsets) > np.maximum(noticeable, 3 * wander)).any():
             offset = float(offsets[off][np.abs(offsets[off]).argmax()])
-            turns = round(offset / QUARTER_TURN)
-            hint = ", a multiple of pi/2" if 0 < abs(turns) <= 4 and abs(offset - turns * QUARTER_TURN) < 0.1 else ""
-            message = f"the action of {action.name(column)} lies {offset:.3g} from its state{hint}"
-            scan.findings.add(
-                OFFSET, message, subject=str(column), episodes=np.array(motion.episodes)[off], value=offset
-            )
+            message = f"the action of {pair.name} lies {offset:.3g} from its state{_as_turns(offset, group.group.unit)}"
+            episodes = np.array(motion.episodes)[off]
+            scan.findings.add(OFFSET, message, subject=str(pair.action), episodes=episodes, value=offset)
 
 
-def _check_command(scan: Scan, motion: Motion, action: Columns, study: ActionStudy) -> None:
-    promised = "command" in (scan.expect_action, scan.declaration.get("action", {}).get("convention"))
-    if motion.command is None or motion.command.values.shape != action.values.shape or not promised:
+def _as_turns(offset: float, unit: str | None) -> str:
+    if unit not in QUARTER_TURNS:
+        return ""
+    quarter, name = QUARTER_TURNS[unit]
+    turns = offset / quarter
+    return f", a multiple of {name}" if 0 < abs(round(turns)) <= 4 and abs(turns - round(turns)) < 0.065 else ""
+
+
+def _check_command(scan: Scan, motion: Motion, groups: list[GroupStudy], convention: Convention) -> None:
+    promised = Convention.COMMAND in (scan.expect_action, scan.declaration.get("action", {}).get("convention"))
+    # A hand that is plainly no command has a finding of its own.
+    claimed = [
+        group for group in groups if promised and group.convention not in (Convention.ACHIEVED, Convention.CURRENT)
+    ]
+    differs, worst, compared = np.zeros(motion.bounds[-1], bool), 0.0, False
+    for group in claimed:
+        for errors, command in command_differences(motion, group.group):
+            differs |= errors > ROUNDING * np.abs(command).max()
+            worst, compared = max(worst, float(errors.max())), True
+    if not compared:
         scan.findings.skip("no action is promised to equal a recorded command", NOT_COMMAND)
-    elif study.convention == "command":
-        differs, worst = np.zeros(len(action.values), bool), 0.0
-        for pair in study.arm:
-            command = motion.command.values[:, pair.action]
-            errors = np.abs(action.values[:, pair.action] - command)
-            differs, worst = differs | (errors > ROUNDING * np.abs(command).max()), max(worst, float(errors.max()))
-        if differs.any():
-            message = f"the action differs from the recorded command by up to {worst:.3g} in {differs.sum():,} frames"
-            scan.findings.add(
-                NOT_COMMAND, message, frames=frames_of(differs, motion.bounds, motion.episodes), value=worst
-            )
+    elif convention is Convention.COMMAND and differs.any():
+        message = f"the action differs from the recorded command by up to {worst:.3g} in {differs.sum():,} frames"
+        scan.findings.add(NOT_COMMAND, message, frames=frames_of(differs, motion.bounds, motion.episodes), value=worst)

@@ -1,14 +1,17 @@
 """Does every frame of every episode have its image? This reads packets and decodes nothing."""
 
 from pathlib import Path
+from shlex import quote
 
 import numpy as np
 
 from fr3ds.dataset import layout
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import Entry, VideoWindow
+from fr3ds.names import camera_name
 from fr3ds.validators.findings import DROP, REPAIR, RESTORE, Check, Frames
-from fr3ds.validators.scan import Scan, frames_of
+from fr3ds.validators.scan import Scan
+from fr3ds.validators.series import frames_of
 
 VIDEO_FILE = Check("video-file", "error", "A video file is missing, a Git LFS pointer, or unreadable.", RESTORE)
 VIDEO_FORMAT = Check(
@@ -54,14 +57,26 @@ def run(scan: Scan) -> None:
     if not scan.info.keys("video") or not scan.entries:
         scan.findings.skip("the episode table is unreadable" if not scan.entries else "there is no video", *CHECKS)
         return
+    with_files = [key for key in scan.info.keys("video") if any(path.exists() for path in _windows_by_file(scan, key))]
     for key in scan.info.keys("video"):
         for entry in scan.entries:
             if entry.videos[key] is None:
                 message = f"episode {entry.index} does not say where its video of {key} is"
                 scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} absent", episodes=[entry.index])
+        if key not in with_files and (by_file := _windows_by_file(scan, key)):
+            _report_no_files(scan, key, list(by_file), with_files)
+            continue
         for path, windows in _windows_by_file(scan, key).items():
             _check_windows(scan, key, windows)
             _check_file(scan, scan.info.features[key], path, windows)
+
+
+def _report_no_files(scan: Scan, key: str, paths: list[Path], others: list[str]) -> None:
+    """Leaving out the bad episodes would leave none, so the way out is to leave out the camera."""
+    option = f"--cameras {quote(','.join(map(camera_name, others)))}" if others else "--no-video"
+    fix = f"Restore its files, or keep the rest: `fr3ds convert DATASET -o FIXED {option}`."
+    message = f"{key} has no video at all: {paths[0]} is missing"
+    scan.findings.add(VIDEO_FILE, message, subject=key, episodes=[entry.index for entry in scan.entries], fix=fix)
 
 
 def _windows_by_file(scan: Scan, key: str) -> dict[Path, list[tuple[Entry, VideoWindow]]]:
@@ -131,4 +146,6 @@ def _check_file(scan: Scan, feature: Feature, path: Path, windows: list[tuple[En
             f"{path} has no image for frame {missing[0].first} of episode {missing[0].episode}; "
             f"the nearest is up to {worst:.3g} s away"
         )
+        if len(index.pts) == sum(entry.length for entry, _ in windows):
+            message += ". It holds one image for each frame, so the times are at fault; lerobot goes by them"
         scan.findings.add(VIDEO_FRAMES, message, subject=key, frames=missing, value=worst)

@@ -9,12 +9,14 @@ from typer import Exit, Option
 import fr3ds
 from fr3ds.cli.options import Dataset, Json, option, words
 from fr3ds.cli.output import run_command, say
+from fr3ds.schema.groups import Convention
 from fr3ds.wording import count, ranges, some
 
 if TYPE_CHECKING:
     from fr3ds.commands.validate import Validation
 
 Deep = Annotated[bool, Option("--deep", help="Decode every image, not a sample.")]
+Rig = Annotated[Path | None, option("A rig file whose groups say what the columns mean.", "FILE")]
 COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
 
@@ -27,6 +29,7 @@ def validate(
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     select: Annotated[list[str] | None, option("Only these checks or families: video,stats-wrong.", "LIST")] = None,
     ignore: Annotated[list[str] | None, option("All but these.", "LIST")] = None,
+    rig: Rig = None,
     as_json: Json = False,
 ) -> None:
     """Check a dataset before anyone trains on it.
@@ -44,22 +47,13 @@ def validate(
 
 def show(result: "Validation") -> None:
     say(f"{result.dataset}: {count(result.episodes, 'episode')}, {count(result.frames, 'frame')}", bold=True)
-    action = result.action
-    if action.by_episode:
-        lag = "" if action.lag_ticks is None else f"; the state trails it by {count(action.lag_ticks, 'tick')}"
-        kind = action.declared if action.declared in ("recovered", "augmented") else action.convention
-        say(f"Action: {kind}{' (not a position target)' * (kind == 'other')}{lag}")
-    for name, difference in (
-        ("state[t+1]", action.next_state_difference),
-        ("commanded_state[t]", action.command_difference),
-    ):
-        if difference is not None:
-            say(f"  max |action[t] - {name}| = {difference:.3g}")
+    _show_action(result)
     if saturation := result.ee_saturation:
         frames = saturation.frames_by_episode
         say(f"Saturated EE-delta frames by episode: {some(map(str, frames), 12) if any(frames) else 'none'}")
     for finding in result.findings:
-        where = f"  episode{'s' * (len(finding.episodes) > 1)} {ranges(finding.episodes)}" if finding.episodes else ""
+        noun = "episodes" if len(finding.episodes) > 1 else "episode"
+        where = f"  {noun} {ranges(finding.episodes)}" if finding.episodes else ""
         more = f" (and {finding.occurrences - 1:,} more like it)" if finding.occurrences > 1 else ""
         say(f"\n{finding.severity}  {finding.check}{where}", fg=COLOURS[finding.severity], bold=True)
         say(f"  {finding.message}{more}")
@@ -74,10 +68,33 @@ def show(result: "Validation") -> None:
     say(f"\n{result.verdict}", fg="green" if result.ok else "red", bold=True)
 
 
+def _show_action(result: "Validation") -> None:
+    action = result.action
+    if action.by_episode:
+        lag = "" if action.lag_ticks is None else f"; the state trails it by {count(action.lag_ticks, 'tick')}"
+        is_made = action.declared in (Convention.RECOVERED, Convention.AUGMENTED)
+        say(f"Action: {_in_words(action.declared if is_made else action.convention)}{lag}")
+    for name, difference in (
+        ("state[t+1]", action.next_state_difference),
+        ("commanded_state[t]", action.command_difference),
+    ):
+        if difference is not None:
+            say(f"  max |action[t] - {name}| = {difference:.3g}")
+    width = max((len(group.name) for group in result.groups), default=0)
+    for group in result.groups:
+        lag = "" if group.lag_ticks is None else f", lag {count(group.lag_ticks, 'tick')}"
+        say(f"  {group.name:{width}}  {group.kind:7}  {_in_words(group.convention)}{lag}")
+
+
+def _in_words(convention: str | None) -> str:
+    return "other (not a position target)" if convention == Convention.OTHER else convention or "never moves"
+
+
 def report(
     dataset: Dataset,
     output: Annotated[Path, option("The page to write.", "FILE.html", "--output", "-o")],
     deep: Deep = False,
+    rig: Rig = None,
     as_json: Json = False,
 ) -> None:
     """Write one HTML page about a dataset: findings, cameras, plots.
@@ -87,7 +104,7 @@ def report(
     Example: fr3ds report dataset -o report.html
     """
     result = run_command(
-        lambda: fr3ds.report(dataset, output, deep=deep, progress=True),
+        lambda: fr3ds.report(dataset, output, deep=deep, rig=rig, progress=True),
         lambda result: say(f"Wrote {result.output}. {result.validation.verdict}", bold=True),
         as_json,
     )

@@ -10,6 +10,7 @@ from fr3ds.errors import Fr3dsError, UsageError
 from fr3ds.follower.demonstrations import demonstrations_of
 from fr3ds.follower.parameters import FollowerChoice
 from fr3ds.hub.fetch import open_dataset
+from fr3ds.schema.stated import load_stated_groups
 from fr3ds.validators import CATALOGUE
 from fr3ds.validators.scan import Scan
 from fr3ds.views import episode_views
@@ -27,15 +28,23 @@ class Report:
     simulation: ChunkSimulation | None  # of some episodes, where it applies
 
 
-def report(dataset: str | Path, output: str | Path, *, deep: bool = False, progress: bool = False) -> Report:
+def report(
+    dataset: str | Path,
+    output: str | Path,
+    *,
+    deep: bool = False,
+    rig: str | Path | None = None,
+    progress: bool = False,
+) -> Report:
     """Write one self-contained HTML page about a dataset. A broken dataset gets a page too."""
     path = Path(output).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"-o {output} must end in .html.")
     if path.exists() and not is_report(path):
         raise UsageError(f"{path} exists and is not a report of fr3ds. Choose another name with -o.")
+    stated = load_stated_groups(rig) if rig else ()
     opened = open_dataset(dataset, video=True)
-    validation, scan = run_checks(opened, CATALOGUE, None, deep, False, progress)
+    validation, scan = run_checks(opened, CATALOGUE, None, deep, False, progress, stated)
     simulation, picture, reason = _simulate(scan) if scan else (None, None, "meta/info.json is unreadable.")
     name = opened.title
     page = render(

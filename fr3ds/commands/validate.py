@@ -1,7 +1,7 @@
 """`fr3ds validate`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from fr3ds.dataset.read import Dataset
 from fr3ds.errors import DataError, reading, require_choice
 from fr3ds.hub.fetch import open_dataset
 from fr3ds.progress import progress_bar
+from fr3ds.schema.stated import StatedGroup, load_stated_groups
 from fr3ds.validators import CATALOGUE, FAMILIES
-from fr3ds.validators.action import ActionSummary
+from fr3ds.validators.action import ActionSummary, GroupSummary
 from fr3ds.validators.ee_delta import Saturation
 from fr3ds.validators.findings import Finding, Findings, NotChecked
 from fr3ds.validators.scan import INFO_INVALID, UNEXPECTED_CONTENT, Scan
 from fr3ds.wording import count, ranges
 
 SEVERITIES = ("error", "warning", "info")
+DROPPING = "--drop-episodes ..."
 MAX_RANGES = 100  # of episodes that a fix spells out
 
 
@@ -32,6 +34,7 @@ class Validation:
     not_checked: list[NotChecked]
     action: ActionSummary
     ee_saturation: Saturation | None
+    groups: list[GroupSummary]  # of the action
 
     @property
     def verdict(self) -> str:
@@ -47,27 +50,35 @@ def validate(
     strict: bool = False,
     select: Collection[str] | None = None,
     ignore: Collection[str] | None = None,
+    rig: str | Path | None = None,
     progress: bool = False,
 ) -> Validation:
     """Check a LeRobot v3.0 or v2.1 dataset. Defects are findings, not exceptions.
 
     `ok` is False if there is an error or, with `strict`, a warning. `select` and `ignore` take the
-    names of checks or of their families.
+    names of checks or of their families. The `[[groups]]` of the file `rig` say what the columns mean.
     """
     if expect_action is not None:
         require_choice("--expect-action", expect_action, ("command", "achieved"))
     wanted = (_named("--select", select) if select else set(CATALOGUE)) - _named("--ignore", ignore or ())
     video = any(check.name in wanted for family in ("video", "images") for check in FAMILIES[family].CHECKS)
-    return run_checks(open_dataset(dataset, video), wanted, expect_action, deep, strict, progress)[0]
+    stated = load_stated_groups(rig) if rig else ()
+    return run_checks(open_dataset(dataset, video), wanted, expect_action, deep, strict, progress, stated)[0]
 
 
 def run_checks(
-    dataset: Dataset, wanted: Collection[str], expect_action: str | None, deep: bool, strict: bool, progress: bool
+    dataset: Dataset,
+    wanted: Collection[str],
+    expect_action: str | None,
+    deep: bool,
+    strict: bool,
+    progress: bool,
+    stated: Sequence[StatedGroup] = (),
 ) -> tuple[Validation, Scan | None]:
     findings = Findings()
     findings.skip("left out by --select or --ignore", *(c for c in CATALOGUE.values() if c.name not in wanted))
     try:
-        scan = Scan(dataset, findings, deep, expect_action)
+        scan = Scan(dataset, findings, deep, expect_action, stated)
     except DataError as error:
         scan, wanted = None, {INFO_INVALID.name}  # with nothing checked, nothing may pass
         findings.add(INFO_INVALID, str(error))
@@ -80,11 +91,11 @@ def run_checks(
         if f.check in wanted or f.check == UNEXPECTED_CONTENT.name
     ]
     for finding in found:
-        if len(numbers := ranges(finding.episodes, MAX_RANGES).replace(", ", ",")) and "more" not in numbers:
-            finding.fix = finding.fix.replace("--drop-episodes ...", f"--drop-episodes {numbers}")
+        finding.fix = _spelled_out(finding, len(scan.entries) if scan else 0)
+    failing = ("error", "warning") if strict else ("error",)
     summary = scan.summary if scan else {}
     validation = Validation(
-        ok=not any(finding.severity in SEVERITIES[: 1 + strict] for finding in found),
+        ok=not any(finding.severity in failing for finding in found),
         dataset=Path(dataset.name),
         episodes=(len(scan.entries) or len(scan.episodes)) if scan else 0,
         frames=scan.row_count if scan else 0,
@@ -92,8 +103,19 @@ def run_checks(
         not_checked=list(findings.not_checked.values()),
         action=summary.get("action", ActionSummary()),
         ee_saturation=summary.get("ee_saturation"),
+        groups=summary.get("groups", []),
     )
     return validation, scan
+
+
+def _spelled_out(finding: Finding, episodes: int) -> str:
+    """The fix, with the episodes to drop filled in."""
+    if DROPPING not in finding.fix or not finding.episodes:
+        return finding.fix
+    if len(finding.episodes) == episodes:
+        return "Every episode has this, so look for its cause in the recorder or the converter."
+    numbers = ranges(finding.episodes, MAX_RANGES).replace(", ", ",")
+    return finding.fix if "more" in numbers else finding.fix.replace(DROPPING, f"--drop-episodes {numbers}")
 
 
 def _run_families(scan: Scan, wanted: Collection[str], progress: bool) -> None:

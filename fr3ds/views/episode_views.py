@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fr3ds.dataset.info import Feature
-from fr3ds.dataset.motion import wrench_key
 from fr3ds.dataset.read import Entry
 from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.names import camera_name
+from fr3ds.schema.groups import Kind, Role
+from fr3ds.signals.motion import Motion
 from fr3ds.views.figure import COLOURS, data_uri, panels, thinned
 
 if TYPE_CHECKING:
     from fr3ds.validators.findings import Finding
     from fr3ds.validators.scan import Scan
 
-SHOWN_EPISODES, SHOWN_DIMENSIONS, SHOWN_CAMERAS, THUMBNAILS = 3, 16, 8, 6
+MAX_EPISODES, MAX_PANELS, MAX_CAMERAS, MAX_SENSORS, THUMBNAILS = 3, 32, 8, 2, 6
 THUMBNAIL_WIDTH = 160
 MAX_TASK_LENGTH = 200
 
@@ -58,8 +59,8 @@ def closer_looks(scan: "Scan", findings: list["Finding"]) -> list[CloserLook]:
     numbers = list(readable)
     flagged = [next((e for e in finding.episodes if e in readable), None) for finding in findings]
     usual = [numbers[position] for position in (0, len(numbers) // 2, -1)] if numbers else []
-    chosen = list(dict.fromkeys(number for number in (*flagged, *usual) if number is not None))[:SHOWN_EPISODES]
-    cameras = [feature for feature in scan.info.features.values() if feature.visual][:SHOWN_CAMERAS]
+    chosen = list(dict.fromkeys(number for number in (*flagged, *usual) if number is not None))[:MAX_EPISODES]
+    cameras = [feature for feature in scan.info.features.values() if feature.visual][:MAX_CAMERAS]
     return [
         CloserLook(
             number,
@@ -123,27 +124,35 @@ def _thumbnails(scan: "Scan", feature: Feature, entry: Entry) -> list[str] | str
         return str(error).replace(f"{scan.dataset.root}/", "")
 
 
+def _curves(motion: Motion, rows: slice) -> list[tuple[str, dict[str, Array]]]:
+    """By group: each column of the state with the action and command that drive it, then the other actions."""
+    targets = {"command": motion.command, "action": motion.action}
+    leaders: dict[int, dict[str, Array]] = {}
+    for label, columns in targets.items():
+        if columns is None:
+            continue
+        for group in columns.groups:
+            if group.follower:
+                for column, state in zip(group.columns, group.follower.columns, strict=True):
+                    leaders.setdefault(state, {})[label] = columns.values[rows, column]
+    curves = [
+        (motion.state.name(column), {"state": motion.state.values[rows, column], **leaders.get(column, {})})
+        for group in sorted(motion.state.groups, key=lambda group: group.columns[0] not in leaders)
+        for column in group.columns
+    ]
+    if action := motion.action:
+        alone = [column for group in action.groups if not group.follower for column in group.columns]
+        curves += [(action.name(column), {"action": action.values[rows, column]}) for column in alone]
+    if len(curves) > MAX_PANELS:
+        curves = [curve for curve in curves if any(np.ptp(values) for values in curve[1].values())] or curves
+    return curves[:MAX_PANELS]
+
+
 def _motion_plot(scan: "Scan", episode: int) -> str | None:
-    """A panel for each dimension of the state, with the action and command that drive it, then the other actions."""
-    motion, study = scan.motion, scan.action_study
+    motion = scan.motion
     if motion is None or episode not in motion.episodes:
         return None
-    rows = motion.spans[motion.episodes.index(episode)]
-    drivers = {pair.state: pair.action for pair in study.pairs} if study else {}
-    curves: list[tuple[str, dict[str, Array]]] = []
-    for column in range(motion.state.values.shape[1]):
-        lines = {"state": motion.state.values[rows, column]}
-        if motion.action and column in drivers:
-            if motion.command and motion.command.values.shape == motion.action.values.shape:
-                lines["command"] = motion.command.values[rows, drivers[column]]
-            lines["action"] = motion.action.values[rows, drivers[column]]
-        curves.append((motion.state.name(column), lines))
-    curves = curves[:SHOWN_DIMENSIONS]
-    if motion.action:
-        unpaired = [column for column in range(motion.action.values.shape[1]) if column not in drivers.values()]
-        curves += [
-            (motion.action.name(c), {"action": motion.action.values[rows, c]}) for c in unpaired[:SHOWN_DIMENSIONS]
-        ]
+    curves = _curves(motion, motion.spans[motion.episodes.index(episode)])
     styles = {"state": ("-", "recorded"), "command": ("-", "command"), "action": ("--", "achieved")}
     with data_uri() as (path, uri), panels(path, len(curves), 4, (2.6, 1.6)) as axes:
         for ax, (name, lines) in zip(axes, curves, strict=True):
@@ -162,18 +171,25 @@ def _motion_plot(scan: "Scan", episode: int) -> str | None:
 
 
 def _wrench_plot(scan: "Scan", entry: Entry) -> str | None:
-    key = wrench_key(scan.dataset)
-    if key is None or not scan.moments(key):
+    """A sensor's forces beside its torques."""
+    sensors = [group for group in scan.groups(Role.STATE, Kind.WRENCH) if scan.series(group.feature)][:MAX_SENSORS]
+    charts: list[tuple[str, str, tuple[int, ...]]] = []
+    for group in sensors:
+        owner = f" of {group.name} in {group.feature}" if len(sensors) > 1 else ""
+        if len(group.columns) == 6:
+            charts += [
+                (f"Force{owner}", group.feature, group.columns[:3]),
+                (f"Torque{owner}", group.feature, group.columns[3:]),
+            ]
+        else:
+            charts.append((f"Wrench{owner}", group.feature, group.columns[:6]))
+    if not charts:
         return None
-    values = scan.column(key)[scan.rows_of(entry)]
-    with data_uri() as (path, uri), panels(path, 2, 2, (5.2, 1.9)) as axes:
-        for ax, title, first in zip(axes, ("Force", "Torque"), (0, 3), strict=True):
-            for column in range(first, first + 3):
-                ax.plot(
-                    *thinned(values[:, column], scan.info.fps),
-                    label=scan.info.features[key].column_name(column),
-                    linewidth=0.8,
-                )
+    with data_uri() as (path, uri), panels(path, len(charts), 2, (5.2, 1.9)) as axes:
+        for ax, (title, key, columns) in zip(axes, charts, strict=True):
+            values, feature = scan.column(key)[scan.rows_of(entry)], scan.info.features[key]
+            for column in columns:
+                ax.plot(*thinned(values[:, column], scan.info.fps), label=feature.column_name(column), linewidth=0.8)
             ax.set(title=title, xlabel="time (s)")
             ax.legend(ncols=3, fontsize=7)
     return uri[0]

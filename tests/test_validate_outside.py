@@ -1,0 +1,160 @@
+"""Every finding on the outside datasets, against a calculation with pyarrow, PyAV and NumPy alone."""
+
+import json
+
+import av
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from helpers import cli, meta
+
+import fr3ds
+
+EXPECTED = {
+    "gr1-v20": {"video-file", "video-frames", "index-absent", "timestamp-grid", "near-constant", "image-stats", "jump"},
+    "g1-v21": {"video-file"},
+    "split-keys-v21": {"video-file", "binary-columns", "angle-wrap", "quaternion-flip"},
+    "cr5-v21": {"video-file", "video-frames", "timestamp-grid", "jump"},
+    "piper-v3": {"image-stats", "action-offset"},
+}
+
+
+class Raw:
+    """A dataset with an episode in each data file."""
+
+    def __init__(self, root):
+        self.root, self.info = root, meta(root, "info")
+        self.files = sorted(root.glob("data/*/*.parquet"))
+
+    def episodes(self, key):
+        return [np.array(pq.read_table(path, columns=[key])[key].to_pylist(), float) for path in self.files]
+
+    def key_in(self, finding):
+        return max((key for key in self.info["features"] if key in finding.message), key=len)
+
+    def video(self, key, episode):
+        places = {"episode_chunk": 0, "chunk_index": 0, "file_index": 0, "episode_index": episode}
+        return self.root / self.info["video_path"].format(video_key=key, **places)
+
+    def steps(self, finding):
+        return [np.abs(np.diff(values, axis=0)) for values in self.episodes(self.key_in(finding))]
+
+
+def where(masks):
+    return [episode for episode, mask in enumerate(masks) if np.any(mask)]
+
+
+def video_file(raw, finding):
+    assert finding.episodes == where(not raw.video(raw.key_in(finding), n).exists() for n in range(len(raw.files)))
+
+
+def video_frames(raw, finding):
+    def misses(episode, times):
+        if not (path := raw.video(raw.key_in(finding), episode)).exists():
+            return False
+        with av.open(str(path)) as video:
+            images = [float(packet.pts * packet.time_base) for packet in video.demux(video=0) if packet.size]
+        return np.abs(times[:, None] - images).min(axis=1) > 1e-4
+
+    assert finding.episodes == where(misses(*pair) for pair in enumerate(raw.episodes("timestamp")))
+
+
+def index_absent(raw, finding):
+    assert not any("frame_index" in pq.read_schema(path).names for path in raw.files)
+
+
+def timestamp_grid(raw, finding):
+    errors = [np.abs(times - np.arange(len(times)) / raw.info["fps"]) for times in raw.episodes("timestamp")]
+    assert finding.episodes == where(error > 1e-4 for error in errors)
+    assert finding.value == pytest.approx(max(map(max, errors)), abs=1e-5)
+
+
+def near_constant(raw, finding):
+    flat = np.flatnonzero(np.vstack(raw.episodes(raw.key_in(finding))).std(axis=0) < 1e-6)
+    assert f"motor_{flat[0]}," in finding.message and f"and {len(flat) - 4} more" in finding.message
+
+
+def image_stats(raw, finding):
+    key, stats = raw.key_in(finding), meta(raw.root, "stats")
+    with av.open(str(raw.video(key, 0))) as video:
+        spread = next(video.decode(video=0)).to_ndarray(format="rgb24").std() / 255
+    assert key not in stats or np.max(stats[key]["std"]) < spread / 10
+
+
+def jump(raw, finding):
+    steps = raw.steps(finding)
+    assert np.isclose([steps[span.episode][span.first - 1] for span in finding.frames], finding.value).any()
+    for span in finding.frames:
+        own = steps[span.episode]
+        assert (own[span.first - 1] > 4 * own[min(span.first + 1, len(own) - 1)]).any()
+
+
+def binary_columns(raw, finding):
+    assert finding.value == sum(str(field.type) == "binary" for field in pq.read_schema(raw.files[0])) == 21
+
+
+def angle_wrap(raw, finding):
+    wraps = [(steps > 6).any(axis=1) for steps in raw.steps(finding)]
+    assert {span.episode: span.count for span in finding.frames} == {n: wraps[n].sum() for n in where(wraps)}
+
+
+def quaternion_flip(raw, finding):
+    assert finding.value == sum(((q[1:] * q[:-1]).sum(axis=1) < 0).sum() for q in raw.episodes(raw.key_in(finding)))
+
+
+def action_offset(raw, finding):
+    column = next(n for n, name in enumerate(raw.info["features"]["action"]["names"]) if name in finding.message)
+    lead = (raw.episodes("action")[0] - raw.episodes("observation.state")[0])[:, column]
+    assert finding.value == pytest.approx(lead.mean(), abs=1e-3) and abs(lead.mean()) > 3 * lead.std()
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_every_finding_is_true(outside, name):
+    findings = fr3ds.validate(outside / name).findings
+    assert {finding.check for finding in findings} == EXPECTED[name]
+    for finding in findings:
+        globals()[finding.check.replace("-", "_")](Raw(outside / name), finding)
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "action", "arm", "columns"),
+    [
+        ("g1-v21", "observation.state", "action", "right_arm", slice(7, 14)),
+        ("gr1-v20", "observation.state", "action", "right_arm", slice(22, 29)),
+        ("split-keys-v21", "state.joints", "action.joints", "joints", slice(0, 7)),
+    ],
+)
+def test_the_action_analysis_is_true(outside, name, state, action, arm, columns):
+    raw, result = Raw(outside / name), fr3ds.validate(outside / name, ignore=["video", "images"])
+    pairs = list(zip(raw.episodes(action), raw.episodes(state), strict=True))
+    assert result.action.next_state_difference == pytest.approx(
+        max(np.abs(a[:-1] - s[1:]).max() for a, s in pairs), abs=1e-5
+    )
+    ticks = round(0.1 * raw.info["fps"])  # a lag lines up the steps of this long, joint by joint
+    steps = [[(values[ticks:] - values[:-ticks])[:, columns] for values in pair] for pair in pairs]
+    misfits = [np.square(np.vstack([a[:-15] - s[lag : lag - 15] for a, s in steps])).sum(axis=0) for lag in range(15)]
+    group = next(group for group in result.groups if group.name == arm)
+    assert group.convention == "command" and group.lag_ticks == pytest.approx(
+        np.median(np.argmin(misfits, axis=0)), abs=0.75
+    )
+
+
+def test_tasks_numbered_again_without_their_annotations(outside, out):
+    (out / "meta").mkdir(parents=True)
+    for name in ("data", "meta/info.json", "meta/episodes.jsonl", "meta/stats.json"):
+        (out / name).symlink_to(outside / "gr1-v20" / name)
+    texts = [json.loads(line)["task"] for line in (outside / "gr1-v20/meta/tasks.jsonl").read_text().splitlines()]
+    texts.remove("valid")
+    (out / "meta/tasks.jsonl").write_text(
+        "".join(json.dumps({"task_index": n, "task": t}) + "\n" for n, t in enumerate(texts))
+    )
+    findings = fr3ds.validate(out, select=["annotations"]).findings
+    assert sorted(n for f in findings if "task_description" in f.message for n in f.episodes) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("name", "option"), [("gr1-v20", "--cameras ego_view"), ("split-keys-v21", "--no-video")])
+def test_the_fix_for_a_camera_without_files_runs(outside, out, name, option):
+    findings = fr3ds.validate(outside / name).findings
+    assert all(option in finding.fix for finding in findings if finding.check == "video-file")
+    assert not any("--drop-episodes" in finding.fix for finding in findings)  # it would leave none
+    assert cli("convert", outside / name, "-o", out, *option.split()).returncode == 0
