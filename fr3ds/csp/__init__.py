@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import lazy_loader
-
 if TYPE_CHECKING:
     from fr3ds._csp import *  # noqa: F403
 else:
+    import lazy_loader
+
     # A stub can only name what lies below it, and the commands do not lie below this package.
     __getattr__, __dir__, __all__ = lazy_loader.attach_stub("fr3ds", str(Path(__file__).parents[1] / "_csp.pyi"))

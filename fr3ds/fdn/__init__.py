@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import lazy_loader
-
 if TYPE_CHECKING:
     from fr3ds._fdn import *  # noqa: F403
 else:
+    import lazy_loader
+
     # A stub can only name what lies below it, and the commands do not lie below this package.
     _find_name, _, _names = lazy_loader.attach_stub("fr3ds", str(Path(__file__).parents[1] / "_fdn.pyi"))
     _find_module, _, _modules = lazy_loader.attach(__name__, ["filters", "metrics"])
