@@ -9,8 +9,8 @@ from fr3ds.dataset.schema import robot_of, schema_of
 from fr3ds.episode import Array, require_finite
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, COMMAND, STATE, WRENCH
-from fr3ds.schema.features import MAIN_KEYS, motion_keys_by_role
 from fr3ds.schema.groups import Kind, Role, Schema
+from fr3ds.schema.queries import MAIN_KEYS, motion_keys_by_role
 from fr3ds.signals.motion import Motion, join_columns
 
 _STANDARD_KEYS = {Role.STATE: STATE, Role.ACTION: ACTION, Role.COMMAND: COMMAND}

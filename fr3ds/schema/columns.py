@@ -1,7 +1,7 @@
 """What each column is, as far as its name, its feature's key and modality.json say."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -68,8 +68,8 @@ def read_columns(key: str, feature: Described, role: Role, segments: Sequence[Se
                 column.label = segment.label
     for column in columns:
         _read(column)
-    for label in {column.label for column in columns}:
-        alike = [column for column in columns if column.label == label]
+    for entry in {column.label for column in columns}:
+        alike = [column for column in columns if column.label == entry]
         _place_unnamed_axes(alike)
         _settle_unknown(alike)
     _find_owners(columns)
@@ -78,11 +78,27 @@ def read_columns(key: str, feature: Described, role: Role, segments: Sequence[Se
     return columns
 
 
+def find_torques(features: Mapping[str, list[Column]]) -> None:
+    """Beside a feature of three forces, one of three torques is the rest of the wrench, and not three joints' effort."""
+    triples = [columns for columns in features.values() if len(columns) == 3]
+    if not any(all(column.part is Part.WRENCH for column in columns) for columns in triples):
+        return
+    for columns in triples:
+        context = columns[0].context
+        if v.has(context, v.TORQUE) and not v.has(context + columns[0].name, v.JOINT | v.GENERIC):
+            for column in columns:
+                place = own.place if (own := axis_of(column.name, ())) else column.index
+                column.part, column.mode, column.assumed = Part.WRENCH, Mode.ABSOLUTE, False
+                column.axis = Axis(True, place)
+
+
 def _read(column: Column) -> None:
     name, context = column.name, column.context
     axis = axis_of(name, context)
     setting = _part_of(context, None)
     part = _part_of(name, axis) if column.is_named else None
+    if part in (Part.OTHER, Part.WRENCH) and v.mode_of(context) is Mode.EFFORT and setting is not Part.WRENCH:
+        part = Part.WRENCH if axis else None  # a joint's pressure or force is its effort
     if setting is Part.OTHER or (part is Part.POSE and setting in (Part.WRENCH, Part.BASE, Part.NECK, Part.WAIST)):
         part = setting
     elif part is Part.ARM and not v.has(name, v.ARM) and setting not in (None, Part.POSE, Part.WRENCH):
@@ -135,7 +151,7 @@ def _part_of(said: v.Words, axis: Axis | None) -> Part | None:
 
 
 def _is_index_finger(said: v.Words) -> bool:
-    return bool(v.side_of(said)) or v.names_gripper(said) or v.has(said, v.HAND | {"joint", "mcp", "pip", "dip"})
+    return bool(v.side_of(said)) or v.names_gripper(said) or v.has(said, v.HAND | v.FINGER_PARTS)
 
 
 def _place_unnamed_axes(columns: list[Column]) -> None:
@@ -150,6 +166,8 @@ def _place_unnamed_axes(columns: list[Column]) -> None:
         for position, column in enumerate(blank):
             if axes and fits:
                 column.axis = axes[position]
+            elif part is Part.POSE and len(members) == 1 and not v.has(column.context, v.TOOL | v.ROTATION):
+                column.part, column.assumed = Part.ARM, True  # a joint called tool
             else:
                 column.part = Part.OTHER
 
@@ -180,7 +198,7 @@ def _find_owners(columns: list[Column]) -> None:
     for column in columns:
         matching = [owner for owner in owners if column.name[: len(owner)] == owner]
         if matching and not column.owner and column.part is not Part.OTHER:
-            column.owner = "_".join(max(matching, key=len))
+            column.owner = "_".join(max(matching))  # of prefixes of one name, the longest is the greatest
 
 
 def _prefix(column: Column) -> v.Words:
@@ -208,7 +226,8 @@ def _tell_arms_from_bodies(columns: list[Column]) -> None:
                 column.part, column.owner, column.axis = Part.ARM, owner, None
     planar = [c for c in columns if c.part is Part.POSE and not c.owner and not v.has(c.name + c.context, v.TOOL)]
     places = sorted(column.axis[:2] for column in planar if column.axis)
-    if places == [(False, 0), (False, 1), (True, 2)] and (arms or planar[0].mode is Mode.VELOCITY):
+    is_flat = places in ([(False, 0), (False, 1), (True, 2)], [(False, 0), (True, 2)])
+    if is_flat and (arms or planar[0].mode is Mode.VELOCITY):
         for column in planar:
             column.part = Part.BASE
     twists = {(c.part, c.owner) for c in columns if c.axis and c.axis.mode and not c.axis.angular}

@@ -2,14 +2,9 @@
 
 from fr3ds.schema import vocabulary as v
 from fr3ds.schema.evidence import Described, Sample
-from fr3ds.schema.groups import Kind, Mode, Role, Schema, Timing
+from fr3ds.schema.groups import Role, Timing
 
 INDEX_KEYS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
-MAIN_KEYS = {
-    Role.STATE: ("observation.state", "state", "observation.joint_position", "observation.qpos"),
-    Role.ACTION: ("action", "actions"),
-    Role.COMMAND: ("observation.commanded_state",),
-}
 _QUANTITIES = v.TOOL | v.WRENCH | {"joint", "joints", "qpos", "qvel", "effort", "gripper"}
 _NOT_MOTION = {"next", "annotation", "source", "language", "is"}  # first words
 
@@ -41,20 +36,6 @@ def timing_of(key: str, feature: Described, role: Role | None, sample: Sample | 
         return Timing.SMOOTH if feature.is_float else Timing.HELD
     is_decided = role is not None or v.has(said, v.ACTION | v.COMMAND | {"annotation", "discount"})
     return Timing.SMOOTH if feature.is_float and not is_decided else Timing.HELD
-
-
-def motion_keys_by_role(schema: Schema) -> dict[Role, list[str]]:
-    """The main feature of each role, or else its key per quantity. The state has all that follows a target, too."""
-    keys = {}
-    for role in Role:
-        groups = schema.of(role)
-        main = [key for key in MAIN_KEYS[role] if any(group.feature == key for group in groups)]
-        if role is not Role.ACTION:
-            groups = [g for g in groups if g.mode is Mode.ABSOLUTE and g.kind not in (Kind.WRENCH, Kind.OTHER)]
-        keys[role] = main[:1] or list(dict.fromkeys(group.feature for group in groups))
-    targets = [group for key in keys[Role.ACTION] + keys[Role.COMMAND] for group in schema.in_feature(key)]
-    keys[Role.STATE] = list(dict.fromkeys(keys[Role.STATE] + [g.follower.feature for g in targets if g.follower]))
-    return keys
 
 
 def may_be_reference(key: str, feature: Described) -> bool:

@@ -10,7 +10,7 @@ from fr3ds.schema import vocabulary as v
 from fr3ds.schema.axes import rotation_of
 from fr3ds.schema.columns import Column, Part
 from fr3ds.schema.evidence import Described, Sample
-from fr3ds.schema.groups import Follower, Group, Kind, Limb, Mode, Rotation
+from fr3ds.schema.groups import Follower, Group, Kind, Limb, Mode, Role, Rotation
 
 _LIMBS = {Part.LEG: Limb.LEG, Part.WAIST: Limb.WAIST, Part.NECK: Limb.NECK}
 MIN_UNNAMED_JOINTS = 5  # fewer unnamed columns are as likely a position, so their size proves no unit
@@ -115,12 +115,16 @@ def _proven_rate(group: Group, members: list[Column], sample: Sample) -> Mode | 
         members = [column for column in members if column.axis and not column.axis.angular]
     elif not all(column.assumed and not column.is_named for column in members):
         return None
-    partners = [column.partner for column in members if column.partner]
-    if not partners or len(partners) != len(members) or len({partner.feature for partner in partners}) > 1:
-        return None
     sent = sample.take(group.feature, [column.index for column in members])
+    if sent is None or group.role is Role.STATE:
+        return None
+    partners = [column.partner for column in members if column.partner]
+    if len(partners) != len(members) or len({partner.feature for partner in partners}) != 1:
+        # No tool works about the origin of its frame on all three axes.
+        is_step = group.kind is Kind.POSE and len(members) == 3 and numbers.swings_about_zero(sent).all()
+        return Mode.DELTA if is_step else None
     measured = sample.take(partners[0].feature, [partner.index for partner in partners])
-    if sent is None or measured is None:
+    if measured is None:
         return None
     mode = numbers.rate_mode(sent, measured, sample)
     return mode or (Mode.DELTA if group.kind is Kind.POSE and numbers.is_centred(sent, measured) else None)

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from fr3ds.schema import unnamed
-from fr3ds.schema.columns import read_columns
+from fr3ds.schema.columns import find_torques, read_columns
 from fr3ds.schema.evidence import Described, Sample
 from fr3ds.schema.features import role_of, timing_of
 from fr3ds.schema.grouping import groups_of, with_unique_names
-from fr3ds.schema.groups import Group, Kind, Mode, Role, Schema
+from fr3ds.schema.groups import DEG_OR_NORMALISED, Group, Kind, Mode, Role, Schema, units_differ
 from fr3ds.schema.modality import segments_of
 from fr3ds.schema.override import override
 from fr3ds.schema.partners import find_partners
@@ -41,6 +41,7 @@ def guess_schema(
         for key, role in roles.items()
         if role and features[key].shape[0] <= MAX_COLUMNS
     }
+    find_torques(columns)
     states = [columns[key] for key in columns if roles[key] is Role.STATE]
     targets = [columns[key] for key in columns if roles[key] is not Role.STATE]
     if sample:
@@ -68,13 +69,17 @@ def guess_schema(
 
 
 def _as_followed(group: Group, found: Mapping[str, list[Group]]) -> Group:
-    """A target takes the name of the measured group that follows it."""
-    if group.follower is None:
+    """A target takes the name of the measured group that follows it, unless that is coded another way."""
+    follower = group.follower
+    if follower is None:
         return group
-    for state in found[group.follower.feature]:
-        if set(group.follower.columns) <= set(state.columns):
-            alike = {group.unit, state.unit} <= {None, "deg", "normalised", "deg or normalised"}
-            return replace(
-                group, name=state.name, unit=state.unit or group.unit if alike and group.unit else group.unit
-            )
-    return group
+    state = next((state for state in found[follower.feature] if set(follower.columns) <= set(state.columns)), None)
+    if state is None:
+        return group
+    turns_otherwise = group.rotation and state.rotation and group.rotation.width != state.rotation.width
+    if turns_otherwise or (group.kind is Kind.GRIPPER and units_differ(group.unit, state.unit)):
+        return replace(group, name=state.name, follower=None)
+    # Only one of the two may have reached the end of the range that tells the unit.
+    return replace(
+        group, name=state.name, unit=state.unit or group.unit if group.unit == DEG_OR_NORMALISED else group.unit
+    )

@@ -37,11 +37,12 @@ def joint_unit(values: Array, robot: str | None) -> str | None:
     top = float(np.abs(values).max())
     if peaks[-1] < 0.05:
         return None
-    if top in (1.0, 100.0) and (np.ptp(values, axis=0)[np.abs(values).max(axis=0) == top] > 0).any():
-        return "normalised"  # clipped at the end of the range
+    at_top = np.abs(values) == top
+    if top in (1.0, 100.0) and ((at_top[1:] & at_top[:-1]).any(axis=0) & ~at_top.all(axis=0)).any():
+        return "normalised"  # a joint rests at the end of the range
     usual = peaks[-2] if len(peaks) > 3 else peaks[-1]
     if usual <= TURN:
-        return "rad" if peaks[-1] <= 2 * TURN or usual > 0.5 else None
+        return "rad" if peaks[-1] <= 2 * TURN else None
     if usual > 360 * 1.05:
         return None  # encoder counts, perhaps
     return DEG_OR_NORMALISED if top <= 100 and _NORMALISING_ROBOTS.search(robot or "") else "deg"
@@ -89,8 +90,13 @@ def rate_mode(targets: Array, states: Array, sample: Sample) -> Mode | None:
 def is_centred(targets: Array, states: Array) -> bool:
     """Whether (N, D) targets swing about zero while (N, D) states stay far from it, as no position target does."""
     away = np.abs(states.mean(axis=0)) > 2 * states.std(axis=0)
-    about_zero = np.abs(targets.mean(axis=0)) < targets.std(axis=0)
-    return bool(away.any() and about_zero[away].all())
+    return bool(away.any() and swings_about_zero(targets)[away].all())
+
+
+def swings_about_zero(values: Array) -> Array:
+    """(N, D) -> (D,) bool."""
+    swings: Array = np.abs(values.mean(axis=0)) < values.std(axis=0)
+    return swings
 
 
 def _correlation(first: Array, second: Array) -> Array:

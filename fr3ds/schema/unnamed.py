@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from fr3ds.schema import numbers
 from fr3ds.schema.axes import Axis
 from fr3ds.schema.columns import Column, Part
@@ -55,7 +53,7 @@ def explain_unfollowed(targets: list[Column], states: list[Column], robot: str |
         return
     if len(left) == 6 and _SEVEN_JOINTS.search(robot or "") and all(c.partner is None for c in targets[:6]):
         _make_pose(left, "")  # too few to be its joints
-        if left[0].role is Role.ACTION and (np.abs(sent.mean(axis=0)) <= sent.std(axis=0)).all():
+        if left[0].role is Role.ACTION and numbers.swings_about_zero(sent[:, :3]).all():
             for column in left:
                 column.mode = Mode.DELTA
         return

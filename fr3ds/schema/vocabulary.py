@@ -46,9 +46,11 @@ WAIST = _set("waist torso spine trunk lift")
 NECK = _set("neck head antenna")
 BASE = _set("base mobile chassis wheel wheels odom odometry navigate")
 DIGITS = ("thumb", "index", "middle", "ring", "pinky", "little")
+FINGER_PARTS = _set("joint mcp pip dip flexor proximal intermediate distal bend")
 HAND = _set("hand hands effector dexhand")
 TOOL = _set("ee eef tcp tool cartesian pose endpose end flange xyz")
 WRENCH = _set("wrench force forces ft")
+TORQUE = _set("torque torques moment moments")
 ROTATION = _set("rot rotation orientation ori orient angular quat quaternion euler rpy rotvec axisangle ortho")
 # What a robot's state may hold beside its own motion.
 BOOKKEEPING = _set("idx time timestamp stamp t sec nsec step tick seq id count counter pad padding mode flag") | EVENT
@@ -85,7 +87,7 @@ def names_gripper(said: Words) -> bool:
 def is_gripper(name: str) -> bool:
     """Whether a name alone says gripper or hand. Where there is a schema, ask that."""
     said = words(name)
-    return names_gripper(said) or (has(said, {*HAND, *DIGITS} - {"index"}) and not has(said, ARM))
+    return names_gripper(said) or (has(said, {*HAND, *DIGITS} - {"index"}) and not has(said, {*ARM, *TOOL, *"xyz"}))
 
 
 def side_of(said: Words) -> str:
