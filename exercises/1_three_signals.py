@@ -17,8 +17,8 @@ with lesson(__doc__) as (dataset, (ax,)):
     shifts = range(min(round(data.fps), len(state) // 2))
     for name, values in signals.items():
         leads[name] = np.argmin([np.std(values[: len(state) - shift] - state[shift:]) for shift in shifts])
-        shown = values[: round(8 * data.fps)]
-        ax.plot(np.arange(len(shown)) / data.fps, shown, label=name)
+        stretch = values[: round(8 * data.fps)]
+        ax.plot(np.arange(len(stretch)) / data.fps, stretch, label=name)
     ax.set(xlabel="time (s)", ylabel=data.joints[joint])
     ax.legend()
 

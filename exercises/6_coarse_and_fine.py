@@ -8,8 +8,8 @@ import fr3ds
 CHUNK = 32
 
 with lesson(__doc__, panels=2) as (dataset, (paths, misses)):
-    shown = fr3ds.load_demonstrations(dataset)
-    actions = max((e.achieved if e.command is None else e.command for e in shown.episodes), key=len)
+    demos = fr3ds.load_demonstrations(dataset)
+    actions = max((e.achieved if e.command is None else e.command for e in demos.episodes), key=len)
     if len(actions) <= CHUNK:
         raise fr3ds.DataError(f"No episode is longer than {CHUNK} frames.")
     start, joint = np.unravel_index(np.abs(actions[CHUNK:] - actions[:-CHUNK]).argmax(), actions[CHUNK:].shape)
@@ -17,11 +17,11 @@ with lesson(__doc__, panels=2) as (dataset, (paths, misses)):
     coefficients = fr3ds.csp.dct(reach)
     coarse = {kept: fr3ds.csp.idct(coefficients * (np.arange(CHUNK) < kept)[:, None]) for kept in range(1, CHUNK + 1)}
     miss = {kept: abs(path[-1, 0] - reach[-1, 0]) for kept, path in coarse.items()}
-    print(f"Answer: The reach moves {shown.joints[joint]} by {np.ptp(reach):.3g}, and misses its end point by:")
+    print(f"Answer: The reach moves {demos.joints[joint]} by {np.ptp(reach):.3g}, and misses its end point by:")
     for kept in (CHUNK, 16, 8, 4, 2):
         paths.plot(coarse[kept], label=f"{kept} coefficients")
         print(f"  {miss[kept]:.4f} with {kept} coefficients")
-    paths.set(xlabel="step", ylabel=shown.joints[joint])
+    paths.set(xlabel="step", ylabel=demos.joints[joint])
     paths.legend()
     misses.plot(list(miss), list(miss.values()), "o-")
     misses.set(xlabel="coefficients kept", ylabel="miss at the end")

@@ -118,3 +118,15 @@ def test_real_piper(outside, tmp_path):
     assert errors["command replay"] < errors["achieved replay"]
     achieved, command = fr3ds.simulate_chunks(dataset).runs
     assert achieved.efficiency < 0.97 and command.efficiency == pytest.approx(1, abs=1e-3)
+
+
+def test_a_saved_follower_is_matched_by_name(tmp_path):
+    def simulate(names):
+        joints = [{" Name": name, "WN": f" {5 + n}"} for n, name in enumerate(names)]
+        (tmp_path / "follower.json").write_text(json.dumps({"joints": joints}))
+        return [joint.wn for joint in fr3ds.simulate_filter(follower=tmp_path / "follower.json").follower.joints]
+
+    assert simulate([f"Joint_{n}" for n in range(7, 0, -1)]) == [11, 10, 9, 8, 7, 6, 5]
+    assert simulate("abcdefg") == [5, 6, 7, 8, 9, 10, 11]
+    with pytest.raises(fr3ds.UsageError, match=r"none is for joint1\.pos"):
+        simulate([f"joint{n}.pos" for n in range(2, 9)])

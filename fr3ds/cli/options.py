@@ -20,9 +20,11 @@ def words(lists: list[str] | None) -> list[str] | None:
 
 def sizes(lists: list[str] | None) -> list[int] | None:
     """Whole numbers, repeated or separated by commas."""
-    for word in (word for word in words(lists) or () if not word.isdecimal()):
-        raise BadParameter(f"{word!r} is not a whole number.")
-    return [int(word) for word in words(lists) or ()] or None
+    given = words(lists) or []
+    for word in given:
+        if not word.isdecimal():
+            raise BadParameter(f"{word!r} is not a whole number.")
+    return [int(word) for word in given] or None
 
 
 def numbers(text: str | None) -> set[int] | None:
@@ -48,6 +50,8 @@ DatasetOrSample = Annotated[
     Path | None, Argument(help="A dataset's folder or Hub id. Default: a built-in synthetic sample.")
 ]
 
+Group = Annotated[str | None, option("Only this group, as `fr3ds inspect` names it. Default: all arms.", "NAME")]
+Groups = Annotated[Path | None, option("A rig file whose [[groups]] say what the columns mean.", "FILE")]
 Follower = Annotated[
     Path | None, option("The follower's filter: a file from `identify --save`, or a dataset with commands.", "PATH")
 ]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fr3ds.commands.simulate_filter import FilterSimulation
     from fr3ds.follower.chunks import Figures
     from fr3ds.follower.parameters import Follower
+    from fr3ds.follower.replay import Replay
 
 FIGURES = ("efficiency", "slowdown", "lag steps", "regression", "backward")
 
@@ -26,13 +27,15 @@ def identify(
     dataset: options.DatasetOrSample = None,
     save: Annotated[Path | None, option("Write the parameters as JSON, for --follower.", "FILE")] = None,
     plot: options.Plot = None,
+    group: options.Group = None,
+    rig: options.Groups = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit the follower's filter to commands and states.
 
     Example: fr3ds identify dataset --save follower.json
     """
-    run_command(lambda: fr3ds.identify(dataset, save=save, plot=plot), show_fit, as_json)
+    run_command(lambda: fr3ds.identify(dataset, save=save, plot=plot, group=group, rig=rig), show_fit, as_json)
 
 
 def simulate_filter(
@@ -44,6 +47,8 @@ def simulate_filter(
     a_max: options.AMax = None,
     j_max: options.JMax = None,
     plot: options.Plot = None,
+    group: options.Group = None,
+    rig: options.Groups = None,
     as_json: options.Json = False,
 ) -> None:
     """Show double filtering: replay each kind of action.
@@ -70,6 +75,8 @@ def simulate_chunks(
     a_max: options.AMax = None,
     j_max: options.JMax = None,
     plot: options.Plot = None,
+    group: options.Group = None,
+    rig: options.Groups = None,
     by_episode: Annotated[bool, Option("--by-episode", help="Print each episode's figures too.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -105,6 +112,16 @@ def show_fit(result: "Identification") -> None:
 def show_replays(result: "FilterSimulation") -> None:
     say(f"Replays of {result.dataset}, in the data's own unit", bold=True)
     _show_follower(result.follower)
+    for group in result.groups:
+        if len(result.groups) > 1:
+            say(f"  {group.name}", bold=True)
+        _replay_table(group.rows)
+        say()
+    say("  Error, lag (in ticks), power above 2 Hz and overshoot are relative to the recording.")
+    _close(result)
+
+
+def _replay_table(replays: "list[Replay]") -> None:
     rows = [
         (
             r.motion,
@@ -112,14 +129,12 @@ def show_replays(result: "FilterSimulation") -> None:
             *(None if lag is None else f"{lag:z.1f}" for lag in (r.lag_ticks, r.lag_behind_command_ticks)),
             *map(figure, (r.peak_speed, r.jerk_rms, r.high_frequency_power, r.overshoot)),
         )
-        for r in result.rows
+        for r in replays
     ]
     table(
         ("motion", "RMS error", "max error", "lag", "from leader", "peak speed", "jerk RMS", "> 2 Hz", "overshoot"),
         rows,
     )
-    say("\n  Error, lag (in ticks), power above 2 Hz and overshoot are relative to the recording.")
-    _close(result)
 
 
 def chunk_table(result: "ChunkSimulation") -> None:

@@ -16,6 +16,7 @@ from fr3ds.follower.filter import compile_filters, respond
 from fr3ds.follower.parameters import Follower, FollowerChoice
 from fr3ds.follower.saved import load_follower
 from fr3ds.follower.setup import follower_for
+from fr3ds.schema.groups import Convention
 from fr3ds.signals.motion import next_state
 from fr3ds.views.figure import plot_path
 from fr3ds.wording import count
@@ -48,10 +49,14 @@ def simulate_chunks(
     a_max: float | None = None,
     j_max: float | None = None,
     plot: str | Path | None = None,
+    group: str | None = None,
+    rig: str | Path | None = None,
 ) -> ChunkSimulation:
     """Run a perfect chunking policy through the follower, for each executor, horizon and action.
 
     The actions are the achieved one and the command, which is recovered if it was not recorded.
+    One policy drives all arms, each joint through its own filter.
+    `group` takes one arm, hand or other group alone; the `[[groups]]` of a `rig` file override the schema.
     """
     horizons = list(dict.fromkeys(map(int, horizon))) if isinstance(horizon, Sequence) else [int(horizon)]
     executors = [executor] if isinstance(executor, str) else list(dict.fromkeys(executor))
@@ -60,12 +65,19 @@ def simulate_chunks(
     choice = FollowerChoice(load_follower(follower), wn, delay_ms, v_max, a_max, j_max)
     name = "DATASET" if dataset is None else quote(str(dataset))
     return simulate_shown(
-        load_demonstrations(dataset), choice, horizons, executors, gap_ms, ensemble_decay, picture, name
+        load_demonstrations(dataset, group=group, rig=rig),
+        choice,
+        horizons,
+        executors,
+        gap_ms,
+        ensemble_decay,
+        picture,
+        name,
     )
 
 
 def simulate_shown(
-    shown: Demonstrations,
+    demos: Demonstrations,
     choice: FollowerChoice,
     horizons: Sequence[int],
     executors: Sequence[str] = ("sync",),
@@ -75,15 +87,15 @@ def simulate_shown(
     name: str = "DATASET",
 ) -> ChunkSimulation:
     """`name` is the dataset as the verdict's advice should spell it."""
-    if (longest := max(len(episode.state) for episode in shown.episodes)) <= max(horizons):
+    if (longest := max(len(episode.state) for episode in demos.episodes)) <= max(horizons):
         raise DataError(
-            f"No episode of {shown.source} is longer than a chunk of {max(horizons)}: "
+            f"No episode of {demos.source} is longer than a chunk of {max(horizons)}: "
             f"the longest has {count(longest, 'frame')}. Give a smaller --horizon."
         )
-    chosen = follower_for(shown, choice)
-    kernel = compile_filters(chosen.joints, shown.fps)
+    chosen = follower_for(demos, choice)
+    kernel = compile_filters(chosen.joints, demos.fps)
     schedules = {(e, h): schedule_of(e, h, gap_ms, ensemble_decay, kernel) for e, h in product(executors, horizons)}
-    course, actions = _course_and_actions(shown, chosen)
+    course, actions = _course_and_actions(demos, chosen)
 
     def run(setting: tuple[str, int], action: str) -> Run:
         overall, episodes = run_course(kernel, course, actions[action], schedules[setting])
@@ -109,14 +121,14 @@ def simulate_shown(
             setting: {a: run_policy(kernel, course.paths[n], actions[a][n], s, course.tolerance)[0] for a in actions}
             for setting, s in schedules.items()
         }
-        plot_progress(picture, traces, course.moving[n], shown.fps)
+        plot_progress(picture, traces, course.moving[n], demos.fps)
     short = [
         LeftOut(f"episode {episode.episode}", f"no longer than a chunk of {min(h for h in horizons if h >= frames)}")
-        for episode in shown.episodes
+        for episode in demos.episodes
         if (frames := len(episode.state)) <= max(horizons)
     ]
-    verdict = chosen.qualify(_verdict(shown, runs, name))
-    return ChunkSimulation(shown.source, shown.fps, shown.action, chosen, runs, verdict, shown.left_out + short)
+    verdict = chosen.qualify(_verdict(demos, runs, name))
+    return ChunkSimulation(demos.source, demos.fps, demos.action, chosen, runs, verdict, demos.left_out + short)
 
 
 def _check_options(horizons: list[int], executors: list[str], gap_ms: float, decay: float) -> None:
@@ -130,22 +142,28 @@ def _check_options(horizons: list[int], executors: list[str], gap_ms: float, dec
     require_range("--ensemble-decay", decay, -0.5, 0.5)
 
 
-def _course_and_actions(shown: Demonstrations, follower: Follower) -> tuple[Course, dict[str, list[Array]]]:
+def _course_and_actions(demos: Demonstrations, follower: Follower) -> tuple[Course, dict[str, list[Array]]]:
     """Both in the follower's own coordinates, without the commands' offsets."""
-    paths = [episode.state for episode in shown.episodes]
-    commands = [episode.command for episode in shown.episodes if episode.command is not None]
-    if shown.commands == "command":  # follow the model's own response, so that its error does not pass for regression
-        paths = [respond(follower.joints, u, shown.fps, path[0]) for u, path in zip(commands, paths, strict=True)]
+    paths = [episode.state for episode in demos.episodes]
+    commands = [episode.command for episode in demos.episodes if episode.command is not None]
+    if (
+        demos.commands is Convention.COMMAND
+    ):  # follow the model's own response, so that its error does not pass for regression
+        paths = [respond(follower.joints, u, demos.fps, path[0]) for u, path in zip(commands, paths, strict=True)]
     elif not commands:
         from fr3ds.follower.recover import recover_commands  # SciPy is slow to import
 
-        commands = [recover_commands(follower.joints, path, shown.fps) for path in paths]
-    course = course_of([episode.episode for episode in shown.episodes], paths, noisy=shown.commands != "command")
-    actions = {"achieved": list(map(next_state, paths))}
-    return course, actions | {shown.commands or "recovered": [command - follower.offsets for command in commands]}
+        commands = [recover_commands(follower.joints, path, demos.fps) for path in paths]
+    course = course_of(
+        [episode.episode for episode in demos.episodes], paths, noisy=demos.commands is not Convention.COMMAND
+    )
+    actions: dict[str, list[Array]] = {Convention.ACHIEVED: list(map(next_state, paths))}
+    return course, actions | {
+        demos.commands or Convention.RECOVERED: [command - follower.offsets for command in commands]
+    }
 
 
-def _verdict(shown: Demonstrations, runs: list[Run], dataset: str) -> str:
+def _verdict(demos: Demonstrations, runs: list[Run], dataset: str) -> str:
     """For the setting that is hardest on the achieved action."""
     achieved, better = min(zip(runs[::2], runs[1::2], strict=True), key=lambda pair: pair[0].efficiency)
     setting = f"at horizon {achieved.horizon}" + (f" with {achieved.executor}" if achieved.executor != "sync" else "")
@@ -154,7 +172,7 @@ def _verdict(shown: Demonstrations, runs: list[Run], dataset: str) -> str:
         cost = f"stalls in {count(len(achieved.unfinished), 'episode')}"
     elif achieved.regression_steps >= 0.05:
         cost = f"falls back {achieved.regression_steps:.1f} steps at each chunk and {cost}"
-    if shown.action == better.action:
+    if demos.action == better.action:
         advice = "keep this action" + (
             ", and shorten the gap" if better.gap_ms and better.efficiency < KEEPS_PACE else ""
         )
@@ -162,11 +180,11 @@ def _verdict(shown: Demonstrations, runs: list[Run], dataset: str) -> str:
             f"with this dataset's {better.action} action a perfect policy keeps {better.efficiency:.0%} of the "
             f"demonstrated pace {setting}, where the achieved action {cost}: {advice}."
         )
-    source = "train on the recorded command" if shown.commands else "record the leader's command, or estimate it"
+    source = "train on the recorded command" if demos.commands else "record the leader's command, or estimate it"
     advice = f"{source} with `fr3ds convert {dataset} -o FIXED --action {better.action}`"
-    if shown.action != "achieved":
+    if demos.action is not Convention.ACHIEVED:
         return (
-            f"this dataset's own action is '{shown.action}', and is not simulated. The {better.action} action keeps "
+            f"this dataset's own action is '{demos.action}', and is not simulated. The {better.action} action keeps "
             f"{better.efficiency:.0%} of the pace {setting}, where the achieved one {cost}: {advice}."
         )
     if achieved.efficiency >= KEEPS_PACE * better.efficiency and not achieved.unfinished:

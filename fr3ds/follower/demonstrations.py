@@ -1,21 +1,24 @@
-"""The arm's joints in each episode, with the leader's commands where they were recorded."""
+"""The arms' joints in each episode, with the leader's commands where they were recorded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fr3ds.dataset.motion import load_motion
+from fr3ds.dataset.schema import schema_of
 from fr3ds.episode import Array, LeftOut
-from fr3ds.errors import DataError
+from fr3ds.errors import DataError, require_choice
+from fr3ds.follower.reaches import reaches
 from fr3ds.hub.fetch import open_dataset
-from fr3ds.names import ACTION, GRIPPER, STATE, joint_names
-from fr3ds.samples.teleop import teleoperate
+from fr3ds.names import ACTION, STATE, joint_names
+from fr3ds.schema.groups import Convention, Kind
 from fr3ds.schema.guess import Described, guess_schema
-from fr3ds.signals.convention import UNDECIDED, study_action
-from fr3ds.signals.motion import Motion, join_columns, next_state
+from fr3ds.schema.stated import load_stated_groups
+from fr3ds.signals.convention import FAINT, UNDECIDED, ActionStudy, GroupStudy, most_common, study_action
+from fr3ds.signals.motion import Columns, Motion, join_columns, next_state
 
 SAMPLE = "the built-in synthetic sample"
 
@@ -36,75 +39,150 @@ class Demonstration:
 
 
 @dataclass(frozen=True)
+class Arm:
+    name: str
+    joints: slice  # of the J
+    is_idle: bool  # it barely moves beside another arm
+    lags: list[float]  # ticks, measured for each joint
+
+
+@dataclass(frozen=True)
 class Demonstrations:
     source: str
     fps: float
     robot: str | None
-    joints: list[str]  # grippers are left out
-    action: str  # the convention of the dataset's own action
-    commands: str | None  # "command" if they were recorded, "recovered" if they are an estimate
+    joints: list[str]  # arm after arm; grippers and hands are left out
+    action: Convention  # of the dataset's own action
+    commands: Convention | None  # COMMAND if they were recorded, RECOVERED if they are an estimate
     episodes: list[Demonstration]
     left_out: list[LeftOut]
     declared: Mapping[str, Any]  # what meta/fr3ds.json says of the action
+    arms: list[Arm]
 
 
-def load_demonstrations(dataset: str | Path | None = None) -> Demonstrations:
-    """The moving episodes of a dataset, or of the built-in sample."""
+def load_demonstrations(
+    dataset: str | Path | None = None, *, group: str | None = None, rig: str | Path | None = None
+) -> Demonstrations:
+    """The moving episodes of a dataset, or of the built-in sample: of all arms, or of one `group`.
+
+    The `[[groups]]` of a `rig` file override the dataset's schema.
+    """
+    stated = () if rig is None else load_stated_groups(rig)
     if dataset is None:
-        return demonstrations_of(SAMPLE, _sample(), [], {})
+        return demonstrations_of(SAMPLE, _only(_sample(), group), [], {})
     opened = open_dataset(dataset, video=False)
-    motion, problems = load_motion(opened)
+    motion, problems = load_motion(opened, schema_of(opened, stated))
     left_out = [LeftOut(f"episode {episode}", problem) for episode, problem in problems.items()]
     if motion is None:
         cause = f"{left_out[0].what}: {left_out[0].reason}" if left_out else "it has no observation.state"
         raise DataError(f"{dataset} has no motion to simulate ({cause}). `fr3ds validate` lists its defects.")
-    return demonstrations_of(str(dataset), motion, left_out, opened.declaration.get("action", {}))
+    return demonstrations_of(str(dataset), _only(motion, group), left_out, opened.declaration.get("action", {}))
 
 
 def _sample() -> Motion:
-    episodes = [teleoperate(300, seed, span=0.35) for seed in range(4)]
-    names = (*joint_names(7), GRIPPER)
-    values = {STATE: np.concatenate([e.state for e in episodes]), ACTION: np.concatenate([e.command for e in episodes])}
-    schema = guess_schema(dict.fromkeys(values, Described("float32", (len(names),), names)), "fr3")
+    episodes = [reaches(300, seed, span=0.35) for seed in range(4)]
+    values = {STATE: np.vstack([e.joints for e in episodes]), ACTION: np.vstack([e.leader for e in episodes])}
+    schema = guess_schema(dict.fromkeys(values, Described("float32", (7,), joint_names(7))), "fr3")
     state = join_columns(schema, values, [STATE], None)
-    command = join_columns(schema, values, [ACTION], state)
-    return Motion(20, list(range(4)), np.arange(5) * 300, state, action=command, robot="fr3")
+    action = join_columns(schema, values, [ACTION], state)
+    return Motion(20, list(range(4)), np.arange(5) * 300, state, action, robot="fr3")
+
+
+def _only(motion: Motion, name: str | None) -> Motion:
+    groups = [group for columns in (motion.action, motion.command) if columns for group in columns.groups]
+    choices = list(dict.fromkeys(g.name for g in groups if g.follower and g.kind is not Kind.GRIPPER))
+    if name is None or not choices:
+        return motion
+    require_choice("--group", name, choices)
+
+    def narrowed(columns: Columns | None) -> Columns | None:
+        own = tuple(group for group in columns.groups if group.name == name) if columns else ()
+        return replace(columns, groups=own) if columns and own else None
+
+    return replace(motion, action=narrowed(motion.action), command=narrowed(motion.command))
 
 
 def demonstrations_of(
     source: str, motion: Motion, left_out: list[LeftOut], declared: Mapping[str, Any]
 ) -> Demonstrations:
-    candidates = [(c, study_action(motion, c)) for c in (motion.action, motion.command) if c is not None]
-    if not candidates:
+    studies = [(columns, study_action(motion, columns)) for columns in (motion.action, motion.command) if columns]
+    if not studies:
         raise DataError(f"{source} has no action. `fr3ds convert --action achieved` gives it the next state.")
     # The source of commands is whichever of the two has them in most episodes.
-    columns, study = max(reversed(candidates), key=lambda candidate: candidate[1].by_episode.count("command"))
-    commanded = "command" in study.by_episode
+    columns, study = max(reversed(studies), key=lambda candidate: _count_commands(candidate[1]))
+    commanded = _count_commands(study) > 0
     if not commanded:
-        columns, study = candidates[0]
-    if study.convention == UNDECIDED:
+        columns, study = studies[0]
+    if study.convention is UNDECIDED:
         raise DataError(f"Nothing moves in {source}, so there is nothing to simulate.")
-    if study.convention == "other":
+    if study.convention is Convention.OTHER:
         raise DataError(
             f"The action in {source} does not track the state: it holds velocities or deltas, perhaps. "
             "The follower model needs position targets in the state's own units."
         )
-    states, targets = [pair.state for pair in study.arm], [pair.action for pair in study.arm]
+    chosen = _commanded_arms(study) if commanded else study.arms
+    left_out = left_out + _arms_left_out(study, chosen)
+    pairs = [pair for arm in chosen for pair in arm.pairs]
+    states, targets = [pair.state for pair in pairs], [pair.action for pair in pairs]
     episodes = []
-    for number, span, label in zip(motion.episodes, motion.spans, study.by_episode, strict=True):
-        if label == UNDECIDED:
+    for position, (number, span) in enumerate(zip(motion.episodes, motion.spans, strict=True)):
+        labels = {arm.by_episode[position] for arm in chosen if not _is_idle(arm, study)} - {UNDECIDED}
+        if not labels:
             left_out.append(LeftOut(f"episode {number}", "the arm stands still"))
-        elif commanded and label != "command":
+        elif commanded and labels != {Convention.COMMAND}:
             left_out.append(LeftOut(f"episode {number}", "it has no commands, unlike the others"))
         else:
             state = np.ascontiguousarray(motion.state.values[span, states], dtype=np.float64)
             command = np.ascontiguousarray(columns.values[span, targets], dtype=np.float64) if commanded else None
             episodes.append(Demonstration(number, state, command))
-    names = [pair.name for pair in study.arm]
-    action = candidates[0][1].convention if motion.action else "none"
-    if action == "command" and declared.get("convention") == "recovered":
-        action = "recovered"
-    commands = (
-        None if not commanded else "recovered" if action == "recovered" and columns is motion.action else "command"
-    )
-    return Demonstrations(source, motion.fps, motion.robot, names, action, commands, episodes, left_out, declared)
+    if not episodes:
+        raise DataError(f"No episode of {source} has motion and commands alike for all arms. Choose one with --group.")
+    action = studies[0][1].convention if motion.action else Convention.NONE
+    if action is Convention.COMMAND and declared.get("convention") == Convention.RECOVERED:
+        action = Convention.RECOVERED
+    is_estimate = action is Convention.RECOVERED and columns is motion.action
+    commands = (Convention.RECOVERED if is_estimate else Convention.COMMAND) if commanded else None
+    names, arms = [pair.name for pair in pairs], _arms(chosen, study)
+    return Demonstrations(source, motion.fps, motion.robot, names, action, commands, episodes, left_out, declared, arms)
+
+
+def _is_idle(arm: GroupStudy, study: ActionStudy) -> bool:
+    return arm.travel < FAINT * max(other.travel for other in study.arms)
+
+
+def _count_commands(study: ActionStudy) -> int:
+    return sum(arm.by_episode.count(Convention.COMMAND) for arm in study.arms if not _is_idle(arm, study))
+
+
+def _commanded_arms(study: ActionStudy) -> list[GroupStudy]:
+    """Those that mostly have commands; failing that, those that ever have."""
+    mostly = [arm for arm in study.arms if most_common(arm.by_episode) in (Convention.COMMAND, UNDECIDED)]
+    if any(Convention.COMMAND in arm.by_episode and not _is_idle(arm, study) for arm in mostly):
+        return mostly
+    return [arm for arm in study.arms if Convention.COMMAND in arm.by_episode]
+
+
+def _arms_left_out(study: ActionStudy, chosen: list[GroupStudy]) -> list[LeftOut]:
+    names, features = {arm.name for arm in chosen}, {arm.group.feature for arm in chosen}
+    left_out = []
+    for other in study.groups:
+        if other.name in names or other.kind is Kind.GRIPPER or other.group.feature not in features:
+            continue
+        if other.convention is UNDECIDED:
+            left_out.append(LeftOut(other.name, "it stands still"))
+        elif other.convention is Convention.OTHER:
+            left_out.append(LeftOut(other.name, "no state follows its action"))
+        elif any(other is arm for arm in study.arms):
+            left_out.append(LeftOut(other.name, f"its action is '{other.convention}'; --group takes it alone"))
+        else:
+            left_out.append(LeftOut(other.name, "it is not an arm; --group takes it alone"))
+    return left_out
+
+
+def _arms(chosen: list[GroupStudy], study: ActionStudy) -> list[Arm]:
+    arms, first = [], 0
+    for arm in chosen:
+        joints = slice(first, first + len(arm.pairs))
+        arms.append(Arm(arm.name, joints, _is_idle(arm, study), [pair.lag_ticks for pair in arm.pairs]))
+        first = joints.stop
+    return arms

@@ -13,6 +13,8 @@ from fr3ds.errors import DataError
 from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.filter import Kernel, Q, V, advance, at_rest, kernel_of
 from fr3ds.follower.parameters import MAX_DELAY_S, WN_RANGE, JointFilter
+from fr3ds.schema.groups import Convention
+from fr3ds.signals.lag import MAX_LAG_S, STEP_S
 
 STRETCH_S = 5.0  # episodes are cut into stretches of about this, each simulated from its recorded start
 SETTLE_S = 1.5  # of each stretch is not scored, since its starting speed is only a guess
@@ -20,6 +22,8 @@ MIN_STRETCH_FRAMES = 8
 FITTED_STRETCHES, HELD_OUT_STRETCHES = 10, 10
 GOOD_FIT = 0.7  # of the error without a model
 LIMIT_GAIN = 0.85  # a limit is real if it cuts the error to this
+INEXACT = 0.3  # of the error without a model; above it, friction or gravity is at work beside the filter
+MAX_LAG_RATIO = 3  # a fit whose lag is so many times the measured one has found something else
 MIN_MOTION = 10  # times the noise
 
 # A candidate is a row of these; the scales make each step of the search alike in any unit.
@@ -45,36 +49,42 @@ class JointFit:
     baseline_error: float | None = None  # of no model: state[t+1] = command[t] - offset
 
 
-def fit_follower(shown: Demonstrations) -> list[JointFit]:
-    if shown.commands != "command":
-        cause = "its action is itself an estimate" if shown.commands else "it holds only the achieved motion"
+def fit_follower(demos: Demonstrations) -> list[JointFit]:
+    if demos.commands is not Convention.COMMAND:
+        cause = "its action is itself an estimate" if demos.commands else "it holds only the achieved motion"
         raise DataError(
-            f"The follower cannot be identified from {shown.source}: {cause}. "
+            f"The follower cannot be identified from {demos.source}: {cause}. "
             "Record a minute of motion with the leader's commands, and identify that."
         )
-    pairs = [np.stack([e.command, e.state]) for e in shown.episodes if e.command is not None]
+    pairs = [np.stack([e.command, e.state]) for e in demos.episodes if e.command is not None]
     total = sum(pair.shape[1] for pair in pairs)
-    length = max(min(STRETCH_S * shown.fps, total / 4), MIN_STRETCH_FRAMES)
+    length = max(min(STRETCH_S * demos.fps, total / 4), MIN_STRETCH_FRAMES)
     stretches = [
         stretch
         for pair in pairs
         for stretch in np.array_split(pair, max(1, int(pair.shape[1] / length)), axis=1)
         if stretch.shape[1] >= MIN_STRETCH_FRAMES
     ]
-    if len(stretches) < 2 or total < 2 * shown.fps:
+    if len(stretches) < 2 or total < 2 * demos.fps:
         raise DataError(
-            f"{shown.source} has too little motion to identify the follower. Record at least a few seconds."
+            f"{demos.source} has too little motion to identify the follower. Record at least a few seconds."
         )
     peaks = np.array([np.abs(np.diff(stretch[1], axis=0)).max(axis=0) for stretch in stretches])
 
+    measured = [lag for arm in demos.arms for lag in arm.lags]
+    idle = [arm.is_idle for arm in demos.arms for _ in arm.lags]
+
     def fit(joint: int) -> JointFit:
+        if idle[joint]:
+            leads = np.concatenate([pair[0, :, joint] - pair[1, :, joint] for pair in pairs])
+            return JointFit(demos.joints[joint], "still", offset=float(np.median(leads)))
         fastest_first = [stretches[n][:, :, joint] for n in np.argsort(-peaks[:, joint], kind="stable")]
-        return _fit_joint(shown.joints[joint], fastest_first, shown.fps)
+        return _fit_joint(demos.joints[joint], fastest_first, demos.fps, measured[joint])
 
     with ThreadPoolExecutor() as threads:
-        fits = list(threads.map(fit, range(len(shown.joints))))
+        fits = list(threads.map(fit, range(len(demos.joints))))
     if all(joint.fit == "still" for joint in fits):
-        raise DataError(f"The arm in {shown.source} moves too little, beside its noise, to identify the follower.")
+        raise DataError(f"The arm in {demos.source} moves too little, beside its noise, to identify the follower.")
     return fits
 
 
@@ -106,8 +116,13 @@ class _Recording:
         steps = np.concatenate([np.diff(self.state[a:b], order) for a, b in pairwise(self.bounds)])
         return max(float(np.sort(np.abs(steps))[-2]) * self.fps**order, 1e-9)
 
-    def refine(self, start: Array, free: list[int]) -> tuple[Array, float]:
-        """The least-squares candidate near `start`, and its RMS error."""
+    def refine(self, start: Array, free: list[int], ticks: int = 0) -> tuple[Array, float]:
+        """The least-squares candidate near `start`, and its RMS error: of the positions, or of steps over `ticks`."""
+        in_one_stretch = self.scored[ticks:] - self.scored[: len(self.scored) - ticks] == ticks
+
+        def misses(candidates: Array) -> Array:
+            residuals = self.residuals(candidates)
+            return (residuals[ticks:] - residuals[:-ticks])[in_one_stretch] if ticks else residuals
 
         def candidate(values: Array) -> Array:
             whole = start.copy()
@@ -115,13 +130,13 @@ class _Recording:
             return whole
 
         def jacobian(values: Array) -> Array:
-            residuals = self.residuals(candidate(values) + np.vstack([np.zeros(5), STEP * np.eye(5)[free]]))
+            residuals = misses(candidate(values) + np.vstack([np.zeros(5), STEP * np.eye(5)[free]]))
             return (residuals[:, 1:] - residuals[:, :1]) / STEP
 
         low = np.array([np.log(WN_RANGE[0]), 0, -np.inf, -30, -30])[free]
         high = np.array([np.log(WN_RANGE[1]) - 2 * STEP, MAX_DELAY_S / DELAY_UNIT_S, np.inf, 30, 30])[free]
         solution = least_squares(
-            lambda values: self.residuals(candidate(values)[None])[:, 0],
+            lambda values: misses(candidate(values)[None])[:, 0],
             start[free].clip(low, high),
             jacobian,
             (low, high),
@@ -133,7 +148,7 @@ class _Recording:
         return candidate(solution.x), float(np.sqrt(np.square(solution.fun).mean()))
 
 
-def _fit_joint(name: str, fastest_first: list[Array], fps: float) -> JointFit:
+def _fit_joint(name: str, fastest_first: list[Array], fps: float, measured_lag: float) -> JointFit:
     # Limits show only in the fastest motion, so the fit always gets that. Every fourth stretch is held out.
     held_out, rest = fastest_first[1::4], [stretch for n, stretch in enumerate(fastest_first) if n % 4 != 1]
     half = FITTED_STRETCHES // 2
@@ -144,22 +159,34 @@ def _fit_joint(name: str, fastest_first: list[Array], fps: float) -> JointFit:
         return JointFit(name, "still")
     training, test = _Recording(fitted, fps, motion), _Recording(_spread(held_out, HELD_OUT_STRETCHES), fps, motion)
     best = _search(training)
+    if training.errors(best[None])[0] > INEXACT * training.without_model().std():
+        best = _retimed(training, best)
     error = float(test.errors(best[None])[0])
     baseline = float(np.sqrt(np.square(test.without_model() - training.without_model().mean()).mean()))
     wn, delay_s = float(np.exp(best[LOG_WN])), float(best[DELAY]) * DELAY_UNIT_S
     v_max, a_max = (float(np.exp(limit)) * motion if np.isfinite(limit) else None for limit in best[LOG_V_MAX:])
+    lag = JointFilter(max(wn, WN_RANGE[0]), delay_s).lag_ticks(fps)
+    is_plausible = lag <= min(MAX_LAG_RATIO * (measured_lag + max(1, STEP_S * fps)), 1.5 * MAX_LAG_S * fps + 1)
     return JointFit(
         name,
-        "good" if error < GOOD_FIT * baseline else "poor",
+        "good" if error < GOOD_FIT * baseline and is_plausible else "poor",
         wn,
         delay_s,
         float(best[OFFSET]) * motion,
         v_max,
         a_max,
-        JointFilter(wn, delay_s).lag_ticks(fps),
+        lag,
         error * motion,
         baseline * motion,
     )
+
+
+def _retimed(recording: _Recording, fitted: Array) -> Array:
+    """Friction holds a joint short of its target, and a fit to positions takes that for lag. A fit to steps does not."""
+    ticks = max(1, round(STEP_S * recording.fps))
+    best = recording.refine(fitted, [LOG_WN, DELAY], ticks)[0]
+    best[OFFSET] += recording.residuals(best[None]).mean()
+    return best
 
 
 def _spread(stretches: list[Array], most: int) -> list[Array]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fr3ds.episode import Array
 from fr3ds.errors import UsageError, require_range
+from fr3ds.schema.vocabulary import identity, words
 from fr3ds.wording import some
 
 WN_RANGE = (0.2, 300.0)  # rad/s; above it a 1 kHz loop is no longer the continuous filter
@@ -52,6 +53,22 @@ class Follower:
         """(J,)."""
         return np.array([joint.offset for joint in self.joints])
 
+    def for_joints(self, names: Sequence[str]) -> list[JointFilter]:
+        """By name. One filter stands for all, and filters that share no name with the data go in order."""
+        wanted, own = [_key(name) for name in names], [_key(joint.name) for joint in self.joints]
+        if all(key and own.count(key) == 1 for key in wanted):
+            return [self.joints[own.index(key)] for key in wanted]
+        if len(self.joints) == 1:
+            return [self.joints[0] for _ in names]
+        shared = {key for key in set(wanted) & set(own) if key and key[0] != "column"}
+        if len(self.joints) == len(names) and (not shared or own == wanted):
+            return self.joints
+        missing = [name for name, key in zip(names, wanted, strict=True) if key not in own] or names
+        raise UsageError(
+            f"The follower from {self.origin} has {len(own)} joints ({some((j.name for j in self.joints), 8)}), "
+            f"but the data has {len(names)}, and none is for {some(missing, 8)}. Use one that was fitted to this robot."
+        )
+
     def qualify(self, verdict: str) -> str:
         """A verdict as a sentence, with the doubt first if there is one."""
         return (
@@ -81,16 +98,7 @@ class FollowerChoice:
     def resolve(self, names: Sequence[str], default: Callable[[], Follower]) -> Follower:
         """A filter for each of these joints."""
         base = self.saved or (Follower("the given parameters", [JointFilter(self.wn)]) if self.wn else default())
-        by_name = {joint.name.casefold(): joint for joint in base.joints}
-        if all(name.casefold() in by_name for name in names):
-            joints = [by_name[name.casefold()] for name in names]
-        elif len(base.joints) in (1, len(names)):
-            joints = base.joints * (len(names) // len(base.joints))
-        else:
-            raise UsageError(
-                f"The follower from {base.origin} has {len(base.joints)} joints ({some(by_name, 8)}), "
-                f"but the data has {len(names)} ({some(names, 8)}). Use one that was fitted to this robot."
-            )
+        joints = base.for_joints(names)
         changed = [self._overridden(joint) for joint in joints]
         origin = base.origin + (
             ", with the given parameters" if changed != joints and (self.saved or not self.wn) else ""
@@ -101,6 +109,11 @@ class FollowerChoice:
         delay_s = None if self.delay_ms is None else self.delay_ms / 1000
         given = {"wn": self.wn, "delay_s": delay_s, "v_max": self.v_max, "a_max": self.a_max, "j_max": self.j_max}
         return replace(joint, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+
+
+def _key(name: str) -> tuple[str, ...]:
+    """Joint1.pos and joint_1 are one joint."""
+    return identity(words(name.casefold())) or words(name)
 
 
 def assume_case_study(robot: str | None, joints: Array) -> Follower:

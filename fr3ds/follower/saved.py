@@ -1,10 +1,13 @@
 """Follower files: the JSON that `fr3ds identify` saves, or that a user writes."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+import msgspec
 
 from fr3ds.errors import DataError, Fr3dsError, UsageError, reading
 from fr3ds.follower.parameters import Follower, JointFilter
@@ -13,7 +16,30 @@ from fr3ds.wording import count, some
 
 FORMAT_VERSION = 1
 PARAMETERS = ("wn", "delay_s", "offset", "v_max", "a_max", "j_max")
-_MEASUREMENTS = ("name", "lag_ticks", "rms_error", "baseline_error", "fit")
+
+
+class _Number(float):
+    """A number, or text that reads as one."""
+
+
+class _Joint(msgspec.Struct, forbid_unknown_fields=True):
+    wn: _Number | None = None
+    delay_s: _Number | None = None
+    offset: _Number | None = None
+    v_max: _Number | None = None
+    a_max: _Number | None = None
+    j_max: _Number | None = None
+    name: Any = None
+    # What `identify` measured.
+    fit: Any = None
+    lag_ticks: Any = None
+    rms_error: Any = None
+    baseline_error: Any = None
+
+
+class _File(msgspec.Struct):
+    joints: list[dict[str, Any]] = []
+    format_version: _Number | None = None
 
 
 def load_follower(source: str | Path | None) -> Follower | None:
@@ -40,38 +66,49 @@ def load_follower(source: str | Path | None) -> Follower | None:
 
 def follower_from(content: Any, origin: str) -> Follower:
     """A joint that has no `wn`, since it never moved, takes the median of the others."""
-    if isinstance(content, dict) and float(content.get("format_version") or FORMAT_VERSION) > FORMAT_VERSION:
-        raise UsageError("it comes from a newer fr3ds")
-    joints = content.get("joints") if isinstance(content, dict) else None
-    if not isinstance(joints, list) or not all(isinstance(joint, dict) for joint in joints):
-        raise DataError('it has no list of "joints"')
-    joints = [{key.strip().lower(): value for key, value in joint.items()} for joint in joints]
-    parameters = [_parameters(joint) for joint in joints]
-    known = [values for values in parameters if "wn" in values]
+    entries = _parse(content)
+    known = [entry for entry in entries if entry.wn is not None]
     if not known:
         raise DataError('no joint has a "wn"')
-    typical = {name: median(values.get(name, 0) for values in known) for name in ("wn", "delay_s")}
-    filters = [
-        JointFilter(**(values if "wn" in values else typical | values), name=str(joint.get("name") or "").strip())
-        for values, joint in zip(parameters, joints, strict=True)
-    ]
-    return Follower(origin, filters, doubt_about(joints))
+    typical = {name: median(float(getattr(entry, name) or 0) for entry in known) for name in ("wn", "delay_s")}
+    filters = []
+    for entry in entries:
+        values = {name: float(getattr(entry, name)) for name in PARAMETERS if getattr(entry, name) is not None}
+        filters.append(
+            JointFilter(**(values if "wn" in values else typical | values), name=str(entry.name or "").strip())
+        )
+    return Follower(origin, filters, doubt_about([msgspec.structs.asdict(entry) for entry in entries]))
+
+
+def _parse(content: Any) -> list[_Joint]:
+    try:
+        file = msgspec.convert(content, _File, dec_hook=_number)
+    except msgspec.ValidationError as error:
+        cause = "its format_version is not a number" if "format_version" in str(error) else 'it has no list of "joints"'
+        raise DataError(cause) from None
+    if (file.format_version or FORMAT_VERSION) > FORMAT_VERSION:
+        raise UsageError("it comes from a newer fr3ds")
+    if not file.joints:
+        raise DataError('it has no list of "joints"')
+    joints = [{key.strip().lower(): value for key, value in joint.items()} for joint in file.joints]
+    try:
+        return msgspec.convert(joints, list[_Joint], dec_hook=_number)
+    except msgspec.ValidationError as error:
+        if unknown := re.match("Object contains unknown field `(.*)` - at", str(error)):
+            raise DataError(f"{unknown[1]!r} is not one of {', '.join(PARAMETERS)}") from None
+        raise DataError(f"cannot read {str(error).rpartition('.')[2].rstrip('`')} as a number") from None
+
+
+def _number(kind: type, value: Any) -> Any:
+    try:
+        return kind(value)
+    except OverflowError as error:
+        raise ValueError(error) from None
 
 
 def doubt_about(joints: Sequence[Mapping[str, Any]]) -> str | None:
     poor = [str(joint.get("name")) for joint in joints if joint.get("fit") == "poor"]
     return f"the fit is poor for {count(len(poor), 'joint')} of {len(joints)} ({some(poor)})" if poor else None
-
-
-def _parameters(joint: Mapping[str, Any]) -> dict[str, float]:
-    if unknown := [key for key in joint if key not in (*PARAMETERS, *_MEASUREMENTS)]:
-        raise DataError(f"{unknown[0]!r} is not one of {', '.join(PARAMETERS)}")
-    values = {}
-    for name in PARAMETERS:
-        if joint.get(name) is not None:
-            with reading(f"{name} as a number"):
-                values[name] = float(joint[name])
-    return values
 
 
 def save_follower(path: Path, joints: Sequence[Mapping[str, Any]]) -> None:

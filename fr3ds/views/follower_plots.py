@@ -12,49 +12,49 @@ from fr3ds.follower.filter import respond
 from fr3ds.follower.parameters import Follower
 from fr3ds.views.figure import COLOURS, busiest, panels
 
-SHOWN_S = 6.0
-SHOWN_CHUNKS = 6
+PLOTTED_S = 6.0
+PLOTTED_CHUNKS = 6
 
 
-def plot_fit(path: Path, shown: Demonstrations, follower: Follower) -> None:
+def plot_fit(path: Path, demos: Demonstrations, follower: Follower) -> None:
     """Each joint's command, state and modelled state, where it moves most in the longest episode."""
-    episode = max(shown.episodes, key=lambda episode: len(episode.state))
+    episode = max(demos.episodes, key=lambda episode: len(episode.state))
     assert episode.command is not None
     curves = {
         ("command - offset", "leader", "-"): episode.command - follower.offsets,
         ("state", "recorded", "-"): episode.state,
-        ("fitted filter", "command", "--"): respond(follower.joints, episode.command, shown.fps, episode.state[0]),
+        ("fitted filter", "command", "--"): respond(follower.joints, episode.command, demos.fps, episode.state[0]),
     }
-    with panels(path, len(shown.joints), 2, (5, 2)) as axes:
+    with panels(path, len(demos.joints), 2, (5, 2)) as axes:
         for joint, ax in enumerate(axes):
-            ticks = busiest(np.abs(np.diff(episode.state[:, joint])), round(SHOWN_S * shown.fps))
+            ticks = busiest(np.abs(np.diff(episode.state[:, joint])), round(PLOTTED_S * demos.fps))
             for (label, colour, line), values in curves.items():
-                ax.plot(ticks / shown.fps, values[ticks, joint], line, color=COLOURS[colour], label=label)
-            ax.set(title=shown.joints[joint], xlabel=f"time in episode {episode.episode} (s)")
+                ax.plot(ticks / demos.fps, values[ticks, joint], line, color=COLOURS[colour], label=label)
+            ax.set(title=demos.joints[joint], xlabel=f"time in episode {episode.episode} (s)")
         axes[0].legend()
 
 
-def plot_replays(path: Path, shown: Demonstrations, motions: Mapping[str, Sequence[Array]]) -> None:
+def plot_replays(path: Path, demos: Demonstrations, motions: Mapping[str, Sequence[Array]]) -> None:
     """The joint that moves most: each motion, and its distance from the recording."""
     travel = np.array([np.abs(np.diff(state, axis=0)).sum(axis=0) for state in motions["recorded"]])
     episode, joint = divmod(int(travel.argmax()), travel.shape[1])
     recorded = motions["recorded"][episode][:, joint]
-    ticks = busiest(np.abs(np.diff(recorded)), round(SHOWN_S * shown.fps))
+    ticks = busiest(np.abs(np.diff(recorded)), round(PLOTTED_S * demos.fps))
     with panels(path, 2, 1, (8, 2.6)) as (position, error):
         for name, episodes in motions.items():
             values, kind = episodes[episode][ticks, joint], name.split()[0]
             line = "--" if kind in ("command", "recovered") else "-"
-            position.plot(ticks / shown.fps, values, line, color=COLOURS[kind], label=name)
+            position.plot(ticks / demos.fps, values, line, color=COLOURS[kind], label=name)
             if name.endswith("replay"):
-                error.plot(ticks / shown.fps, values - recorded[ticks], color=COLOURS[kind])
-        position.set(title="Each action replayed through the follower", ylabel=shown.joints[joint])
+                error.plot(ticks / demos.fps, values - recorded[ticks], color=COLOURS[kind])
+        position.set(title="Each action replayed through the follower", ylabel=demos.joints[joint])
         position.legend()
         error.set(xlabel="time (s)", ylabel="replay - recording")
 
 
 def plot_progress(path: Path, traces: Mapping[tuple[str, int], Mapping[str, Array]], moving: Array, fps: float) -> None:
     """Commanded progress against wall-clock time. `moving` is (T - 1,) bool, to find a stretch without a pause."""
-    span = min(SHOWN_CHUNKS * max(horizon for _, horizon in traces), len(moving))
+    span = min(PLOTTED_CHUNKS * max(horizon for _, horizon in traces), len(moving))
     start = busiest(moving, span)[0]
     with panels(path, len(traces), 3, (3.6 if len(traces) > 1 else 6.5, 3.4)) as axes:
         for ax, ((executor, horizon), by_action) in zip(axes, traces.items(), strict=True):
