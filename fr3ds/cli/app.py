@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import fr3ds
-from fr3ds.cli import convert, csp, demo, fdn, push, simulate, validate
+from fr3ds.cli import convert, csp, demo, fdn, inspect, push, simulate, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     demo.sample,
+    inspect.inspect,
     convert.convert,
     validate.validate,
     validate.report,
