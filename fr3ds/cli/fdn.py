@@ -57,7 +57,7 @@ def train(
         option("A cutoff, size or ablation, as trend_hz=2 or gate=false; repeatable.", "NAME=VALUE", "--set"),
     ] = None,
     test_episodes: Annotated[
-        str | None, option("Hold these out. Default: the rig's split, or every fifth.", "LIST")
+        str | None, option("Hold these out. Default: those outside the train split, or every fifth.", "LIST")
     ] = None,
     pretrained: Annotated[Path | None, option("Fine-tune this run.", "DIR")] = None,
     probe: Annotated[bool, Option("--probe", help="With --pretrained: freeze its encoders.")] = False,
@@ -112,7 +112,7 @@ def show_export(result: "Export") -> None:
 
 
 def show_training(result: "Training") -> None:
-    resumed = f", resumed at {result.resumed_at:,}" * bool(result.resumed_at)
+    resumed = f", resumed at {result.resumed_at:,}" if result.resumed_at else ""
     say(
         f"Wrote {result.output}: {count(result.steps, 'step')} on {result.device} in {result.seconds:.0f} s{resumed}",
         bold=True,

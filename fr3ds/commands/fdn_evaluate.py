@@ -65,12 +65,13 @@ def evaluate(
         models = training.load_models(folder, record).to(training.choose_device(device))
         delays = np.unique(np.ceil(np.arange(1, DELAYS + 1) * feed.horizon / DELAYS - 1e-9).astype(int))
         sums: dict[str, Any] = defaultdict(float)  # by model: (delays, 3, 6), weighted by windows
-        total, shown = len(feed.windows_of(episodes)), np.empty(0)
+        total, plotted = len(feed.windows_of(episodes)), np.empty(0)
         with progress_bar("Evaluating", total, progress) as advance:
             for episode in episodes:
                 truth, predictions = _predict(feed, episode, models, record, delays, advance)
                 mean, std = predictions["fdn"]
-                shown = np.stack([truth, mean, std])[:, :, 0] if episode is episodes[0] and std is not None else shown
+                if episode is episodes[0] and std is not None:
+                    plotted = np.stack([truth, mean, std])[:, :, 0]
                 for name, prediction in predictions.items():
                     sums[name] += _squares(truth, prediction, feed) * len(truth) / total
     milliseconds = (1000 * delays / feed.fps).round(1).tolist()
@@ -78,7 +79,7 @@ def evaluate(
     if picture:
         from fr3ds.views.force_plots import plot_evaluation
 
-        plot_evaluation(picture, episodes[0].episode, shown, feed.fps, [vars(score) for score in scores])
+        plot_evaluation(picture, episodes[0].episode, plotted, feed.fps, [vars(score) for score in scores])
     return Evaluation(str(dataset), [episode.episode for episode in episodes], scores, feed.left_out)
 
 

@@ -35,7 +35,8 @@ def export(dataset: str | Path, output: str | Path) -> Export:
             # The official code splits by the recordings' own names.
             source = re.sub(r"\.\w+$", "", str(recording.origin.get("source", "")).rpartition(": ")[2])
             name = re.sub(r"[^\w-]+", "_", source)[:150] or f"episode_{recording.episode:06d}"
-            name += f"_{recording.episode}" * (name.casefold() in names)
+            if name.casefold() in names:
+                name += f"_{recording.episode}"
             names[name.casefold()] = name
             keys = (f"jointpos{n}", f"jointvel{n}", f"jointacc{n}", f"jtorque{n}", f"jointpos{n}_0")
             signals = dict(zip(keys, recording.inputs(config.denoise_hz).transpose(1, 0, 2), strict=True))
@@ -48,4 +49,4 @@ def export(dataset: str | Path, output: str | Path) -> Export:
                 np.save(staged / f"npy_{signal}" / f"{name}.npy", np.ascontiguousarray(values))
         staged.replace(folder)
     rate = f"the official code assumes {OFFICIAL_RATE} Hz, and this is {recordings.fps:g} Hz: `fr3ds convert --fps` resamples"
-    return Export(folder, list(names.values()), list(signals), [rate] * (recordings.fps != OFFICIAL_RATE))
+    return Export(folder, list(names.values()), list(signals), [] if recordings.fps == OFFICIAL_RATE else [rate])

@@ -49,12 +49,15 @@ def spectrum(
     steps = min(round(SEGMENT_S * fps), int(np.median(lengths)))
     if steps < LEAST_FRAMES or trend_hz >= fps / 2:
         raise DataError(f"{dataset} is too short or too slow for a spectrum with a trend below {trend_hz:g} Hz.")
-    window, power, segments, shown = np.hanning(steps), np.zeros((6, steps // 2 + 1)), 0, None
-    for recording in (recording for recording in recordings if len(recording.wrench) >= steps):
+    window, power, segments, longest = np.hanning(steps), np.zeros((6, steps // 2 + 1)), 0, None
+    for recording in recordings:
+        if len(recording.wrench) < steps:
+            continue
         centred = recording.wrench - recording.wrench.mean(axis=0, dtype=np.float64)
         pieces = sliding_window_view(centred, steps, axis=0)[:: steps // 2]
         power, segments = power + np.square(np.abs(np.fft.rfft(pieces * window))).sum(axis=0), segments + len(pieces)
-        shown = recording if shown is None or len(recording.wrench) > len(shown.wrench) else shown
+        if longest is None or len(recording.wrench) > len(longest.wrench):
+            longest = recording
     frequencies = np.fft.rfftfreq(steps, 1 / fps)
     sides = np.where((frequencies > 0) & (frequencies < fps / 2), 2, 1)
     density = power.reshape(2, 3, -1).sum(axis=1) * sides / (segments * fps * np.square(window).sum())
@@ -67,10 +70,10 @@ def spectrum(
         inside = (frequencies >= low) & ((frequencies < high) | (high == fps / 2))
         part = "trend" if high <= trend_hz else "noise" if 0 < denoise_hz <= low else "residual"
         bands.append(Band(low, high, part, *shares[:, inside].sum(axis=1).tolist()))
-    if picture and shown:
+    if picture and longest:
         from fr3ds.views.force_plots import plot_spectrum
 
-        plot_spectrum(picture, frequencies, density, shown, config)
+        plot_spectrum(picture, frequencies, density, longest, config)
     trend, residual, noise = (sum(b.force for b in bands if b.part == part) for part in ("trend", "residual", "noise"))
     top = frequencies[np.searchsorted(np.cumsum(shares[0])[:-1], 0.99)]
     verdict = (

@@ -36,7 +36,9 @@ class TeleopNoise:
         chunks = load_chunks(dataset)
         motion, values, scale = chunks.motion, chunks.action.values, [0.0] * chunks.action.values.shape[1]
         has_next = motion.rows_with_future(1)[:-1]
-        for column in chunks.arm if has_next.any() else ():
+        if not has_next.any():
+            return cls(level, tuple(scale), motion.fps)
+        for column in chunks.arm:
             steps = np.diff(values[:, column].astype(np.float64))[has_next]
             scale[column] = float(np.sqrt(np.square(steps).mean()) * motion.fps * MOTION_S)
         return cls(level, tuple(scale), motion.fps)

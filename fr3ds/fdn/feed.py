@@ -140,7 +140,8 @@ class Feed:
             self.left_out.append(LeftOut(f"episode {recording.episode}", "shorter than one window"))
             return None
         mask = channel_mask(self.config, recording.joints.shape[1], recording.actuation is not None)
-        source, split = f"{dataset} {recording.origin.get('source', recording.episode)}", recording.origin.get("split")
+        source = f"{dataset} {recording.origin.get('source', recording.episode)}"
+        split = "test" if recording.is_held_out else None
         self.episodes.append(
             FedEpisode(recording.episode, recording.fingerprint, slice(start, start + frames), mask, source, split)
         )
@@ -149,12 +150,10 @@ class Feed:
 
     def _split(self, chosen: Collection[int] | None, datasets: int) -> None:
         if chosen is not None:
-            if datasets > 1 or (unknown := set(chosen) - {episode.episode for episode in self.episodes}):
-                raise UsageError(
-                    "--test-episodes goes with one dataset."
-                    if datasets > 1
-                    else f"There is no usable episode {ranges(unknown)}."
-                )
+            if datasets > 1:
+                raise UsageError("--test-episodes goes with one dataset.")
+            if unknown := set(chosen) - {episode.episode for episode in self.episodes}:
+                raise UsageError(f"There is no usable episode {ranges(unknown)}.")
             held_out = [episode.episode in chosen for episode in self.episodes]
         elif any(episode.split == "test" for episode in self.episodes):
             held_out = [episode.split == "test" for episode in self.episodes]

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from fr3ds.csp.bands import dct_matrix
 from fr3ds.csp.policy.configuration_csp import CSPConfig
 from fr3ds.csp.policy.stages import Observer, Stage
-from fr3ds.names import ACTION, STATE, is_gripper
+from fr3ds.names import ACTION, STATE
+from fr3ds.schema.vocabulary import is_gripper
 
 
 class CSPPolicy(PreTrainedPolicy):
@@ -28,10 +29,10 @@ class CSPPolicy(PreTrainedPolicy):
         self.bands = dict(reversed(bands.items())) if config.fine_first else bands
         self.observer, self.stages, given = Observer(config), nn.ModuleDict(), 0
         for position, (band, rows) in enumerate(self.bands.items()):
-            gripper_values = steps * len(self.grippers) * (position == len(bands) - 1)
+            gripper_values = steps * len(self.grippers) if position == len(bands) - 1 else 0
             language = config.coarse_language == (band == "coarse") or not config.hierarchy
             self.stages[band] = Stage(config, len(rows), len(self.arm), given, gripper_values, language)
-            given = len(rows) * config.fine_sees_coarse
+            given = len(rows) if config.fine_sees_coarse else 0
         self.register_buffer("dct", torch.tensor(dct_matrix(steps), dtype=torch.float32), persistent=False)
         self.register_buffer("state_to_action", self._state_to_action(dataset_stats))
         self.reset()
