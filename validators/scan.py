@@ -1,30 +1,27 @@
 """Can the files be read? Here is also what all checks share: the rows as lerobot would see them, read lazily."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fr3ds.dataset import layout
-from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.motion import motion_features, motion_of
-from fr3ds.dataset.read import Dataset, Entry, check_shape
+from fr3ds.dataset.read import Dataset, Entry
 from fr3ds.dataset.schema import schema_of
 from fr3ds.episode import Array
-from fr3ds.errors import DataError, UsageError, reading
+from fr3ds.errors import DataError
 from fr3ds.schema.groups import Group, Kind, Mode, Role
 from fr3ds.schema.stated import StatedGroup
 from fr3ds.signals.convention import ActionStudy, study_action
 from fr3ds.signals.motion import Motion
 from fr3ds.validators.findings import REPAIR, RESTORE, Check, Findings, Frames
+from fr3ds.validators.parquet_rows import ScannedFile, allocate, batches, read_through
 from fr3ds.validators.series import Moments, Series, frames_of, moments_of, non_finite_rows
 
 Result = TypeVar("Result")
@@ -59,16 +56,7 @@ UNEXPECTED_CONTENT = Check(
 )
 CHECKS = (INFO_INVALID, DECLARATION_INVALID, EPISODE_TABLE, DATA_FILE, SCHEMA, UNEXPECTED_CONTENT)
 
-BATCH_VALUES = 2**20
-MAX_COLUMN_BYTES = 8 * 2**30
 KEPT_BYTES = 200 * 2**20  # past this, a column other than the state and action is read again when needed
-
-
-@dataclass(frozen=True)
-class ScannedFile:
-    path: Path
-    parquet: pq.ParquetFile
-    rows: slice  # its place among all rows
 
 
 def run(scan: "Scan") -> None:
@@ -77,21 +65,10 @@ def run(scan: "Scan") -> None:
     # The other checks read only the columns they need, while lerobot loads them all.
     if scan.entries:
         for path in scan.dataset.root.glob("meta/episodes/*/*.parquet"):
-            scan.attempt(EPISODE_TABLE, partial(_read_through, path))
+            scan.attempt(EPISODE_TABLE, partial(read_through, path))
     if opaque := [key for key, feature in scan.info.features.items() if feature.opaque]:
         for file in scan.files:
-            scan.attempt(DATA_FILE, partial(_read_through, file.path, opaque))
-
-
-def _read_through(path: Path, keys: list[str] | None = None) -> None:
-    with reading(str(path)):
-        parquet = open_parquet(path)
-        rows = 0
-        for batch in parquet.iter_batches(columns=keys, use_threads=False):
-            batch.validate(full=True)
-            rows += len(batch)
-        if rows != parquet.metadata.num_rows:
-            raise DataError(f"{path} holds fewer rows than its footer says")
+            scan.attempt(DATA_FILE, partial(read_through, file.path, opaque))
 
 
 class Scan:
@@ -177,9 +154,9 @@ class Scan:
                 continue
             try:
                 row = file.rows.start
-                for batch in _batches(file, feature):
+                for batch in batches(file, feature):
                     if values is None:
-                        values = _allocate(self.row_count, feature)
+                        values = allocate(self.row_count, feature)
                     values[row : row + len(batch)] = batch.reshape(len(batch), -1)
                     row += len(batch)
                 if row != file.rows.stop:
@@ -304,21 +281,3 @@ class Scan:
 
     def _in(self, file: ScannedFile) -> list[int]:
         return [entry.index for entry in self.entries if entry.data == file.path]
-
-
-def _allocate(rows: int, feature: Feature) -> Array:
-    width = int(np.prod(feature.shape))
-    if rows * width * np.dtype(feature.dtype).itemsize > MAX_COLUMN_BYTES:
-        raise UsageError(f"{feature.key} takes over {MAX_COLUMN_BYTES >> 30} GiB, which is the limit for one feature.")
-    return np.zeros((rows, width), feature.dtype, order="F")
-
-
-def _batches(file: ScannedFile, feature: Feature) -> Iterator[Array]:
-    if feature.key not in file.parquet.schema_arrow.names:
-        raise DataError(f"{file.path} has no column {feature.key}")
-    size = max(1, BATCH_VALUES // int(np.prod(feature.shape)))
-    with reading(f"{feature.key} in {file.path}"):
-        for batch in file.parquet.iter_batches(size, columns=[feature.key], use_threads=False):
-            values = to_numpy(pa.chunked_array([batch[feature.key]]), f"{feature.key} in {file.path}")
-            check_shape(values, feature, file.path)
-            yield values
