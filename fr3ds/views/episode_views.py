@@ -53,13 +53,15 @@ def table(scan: "Scan", findings: list["Finding"], conventions: list[str | None]
 
 
 def closer_looks(scan: "Scan", findings: list["Finding"]) -> list[CloserLook]:
-    """An episode for each of the worst findings, and then the first, the middle and the last."""
+    """An episode for each of the worst findings, and then the first, the middle and the last without any."""
     checks = _checks_by_episode(findings)
     readable = {entry.index: entry for entry in scan.entries if scan.rows_of(entry)}
-    numbers = list(readable)
+    numbers = [number for number in readable if number not in checks] or list(readable)
     flagged = [next((e for e in finding.episodes if e in readable), None) for finding in findings]
     usual = [numbers[position] for position in (0, len(numbers) // 2, -1)] if numbers else []
-    chosen = list(dict.fromkeys(number for number in (*flagged, *usual) if number is not None))[:MAX_EPISODES]
+    chosen = list(dict.fromkeys(number for number in (*flagged, *usual, *readable) if number is not None))[
+        :MAX_EPISODES
+    ]
     cameras = [feature for feature in scan.info.features.values() if feature.visual][:MAX_CAMERAS]
     return [
         CloserLook(
