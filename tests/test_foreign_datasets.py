@@ -93,3 +93,16 @@ def test_a_missing_column_blinds_no_other_check(tmp_path, lost):
     with edit_parquet(root / DATA) as rows:
         del rows[lost]
     assert {"schema", "camera-black", "jump"} <= fired(root).keys() and fr3ds.validate(root).frames == sum(LENGTHS)
+
+
+def test_a_file_of_one_episode_needs_no_episode_index(original, tmp_path):
+    root = fr3ds.convert(original, tmp_path / "v2", output_format="v2.1").output
+    with edit_parquet(root / "data/chunk-000/episode_000002.parquet") as rows:
+        del rows["episode_index"]
+    assert list(fired(root)) == ["schema"] and fr3ds.validate(root).action.by_episode == ["command"] * 4
+
+
+def test_a_ragged_statistic_that_training_never_uses(root):
+    with edit_json(root / "meta/stats.json") as stats:
+        stats["action"]["q50"][2] = [0]
+    assert "q50" in fired(root)["stats-missing"].message

@@ -162,7 +162,11 @@ class Scan:
                 if row != file.rows.stop:
                     raise DataError(f"{file.path} holds fewer rows than its footer says")
             except DataError as error:
-                self._damaged.append((key, file.rows))
+                if key == "episode_index" and len(episodes := self._in(file)) == 1:  # the episode table tells
+                    values = allocate(self.row_count, feature) if values is None else values
+                    values[file.rows] = episodes[0]
+                else:
+                    self._damaged.append((key, file.rows))
                 check = DATA_FILE if error.__cause__ else SCHEMA
                 self.findings.add(check, str(error), subject=key if check is SCHEMA else "", episodes=self._in(file))
         if values is None:

@@ -75,6 +75,8 @@ def run(scan: Scan) -> None:
             f"GR00T needs only {layout.STATS}, which is checked in its place"
         )
         scan.findings.add(BY_EPISODE, message)
+    if not scan.dataset.per_episode_files:
+        scan.attempt(MISSING, lambda: _require_arrays(stored, layout.STATS), subject="ragged")
     roles = _trained_features(scan)
     for key, feature in scan.info.features.items():
         if not feature.numeric or key in layout.INDEX_COLUMNS or feature.dtype == "bool":
@@ -95,6 +97,16 @@ def run(scan: Scan) -> None:
         elif _compare(scan, feature, stats, actual, is_action=roles.get(key) is Role.ACTION) and key in roles:
             _check_quantiles(scan, feature, stats, actual)
             _check_scale(scan, feature, stats, actual)
+
+
+def _require_arrays(stored: Mapping[str, Any], place: str) -> None:
+    """lerobot makes an array of every statistic, also of those that it never uses."""
+    for name, value in stored.items():
+        if isinstance(value, dict):
+            _require_arrays(value, f"{place}: {name}")
+        else:
+            with reading(f"{place}: {name}"):
+                np.array(value)
 
 
 def _trained_features(scan: Scan) -> dict[str, Role]:
