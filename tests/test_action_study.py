@@ -70,7 +70,19 @@ def test_an_idle_arm_spoils_nothing(tmp_path, copied):
         action[:, LEFT] = state[:, LEFT]
     study = study_of(write(tmp_path, state, action))
     assert (study.convention, study.lag_ticks) == ("command", pytest.approx(8, abs=0.5))
-    assert [group.lag_ticks for group in fr3ds.identify(tmp_path).groups] == [pytest.approx(8, abs=0.1)]
+    assert [g.lag_ticks for g in fr3ds.identify(tmp_path).groups if g.lag_ticks] == [pytest.approx(8, abs=0.1)]
+
+
+def test_an_arm_that_ignores_its_action_is_not_called_idle(tmp_path):
+    state, action = two_arms()
+    state[:, LEFT] = 0.5
+    assert [group.convention for group in study_of(write(tmp_path, state, action)).groups[::2]] == ["other", "command"]
+
+
+def test_motion_in_only_the_last_second_has_its_lag(tmp_path):
+    action = two_arms()[1][(np.arange(150) - 120).clip(0)]
+    study = study_of(write(tmp_path, action[(np.arange(150) - 4).clip(0)], action))
+    assert study.lag_ticks == 4
 
 
 def test_the_follower_goes_by_arm(tmp_path):

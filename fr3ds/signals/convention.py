@@ -29,7 +29,8 @@ class Pair:
     lag_ticks: float  # action[t] best matches state[t + lag]
     offset: float  # median of action - state at that lag
     spread: float  # standard deviation of the state; 0 if the action never changes
-    travel: float  # standard deviation within episodes
+    travel: float  # standard deviation within episodes, of whichever of the two moves less
+    asked: float  # the same of the action alone
     tracks: bool  # the state explains most of the action
     position: int  # in `ActionStudy.pairs`, and in the columns of its arrays
 
@@ -155,6 +156,7 @@ def _pairs(motion: Motion, action: Columns) -> list[Pair]:
             offset=float(found.offset[position]),
             spread=float(found.spread[position]),
             travel=float(found.travel[position]),
+            asked=float(found.asked[position]),
             tracks=bool(found.unexplained[position] < MAX_UNEXPLAINED),
             position=position,
         )
@@ -192,7 +194,6 @@ def _label_columns(motion: Motion, action: Columns, pairs: list[Pair]) -> tuple[
 def _study_followed(group: Group, pairs: list[Pair], labels: Array, errors: Array, busiest: float) -> GroupStudy:
     positions = [pair.position for pair in pairs]
     by_episode = [_combine(row) for row in labels[:, positions].tolist()]
-    travel = max(pair.travel for pair in pairs)
     linear = pairs[: -group.rotation.width] if group.rotation else pairs
     longest = max(pair.travel for pair in linear or pairs)
     telling = [pair for pair in linear or pairs if pair.spread > 0 and pair.travel >= FAINT * longest]
@@ -201,7 +202,7 @@ def _study_followed(group: Group, pairs: list[Pair], labels: Array, errors: Arra
     # A grasp stops fingers short of their target, and a rotation may wrap or change sign.
     must_track = group.kind not in _FINGERS and not (group.rotation and group.rotation.width == len(pairs))
     if convention is Convention.COMMAND and must_track and 2 * len(tracking) < max(len(telling), 1):
-        convention = UNDECIDED if travel < FAINT * busiest else Convention.OTHER
+        convention = UNDECIDED if max(pair.asked for pair in pairs) < FAINT * busiest else Convention.OTHER
         by_episode = [convention] * len(by_episode)
     lags = [pair.lag_ticks for pair in tracking or (telling if group.kind in _FINGERS else []) if pair.travel > 0]
     is_timed = lags and convention not in (Convention.OTHER, UNDECIDED)

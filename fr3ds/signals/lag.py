@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fr3ds.episode import Array
 from fr3ds.signals.motion import Columns, Motion
@@ -23,6 +22,7 @@ class Trailing(NamedTuple):
     offset: Array  # median of target - state at that lag
     spread: Array  # standard deviation of the state; 0 if the target never changes
     travel: Array  # standard deviation within episodes, of whichever of the two moves less
+    asked: Array  # the same of the target alone
     unexplained: Array  # share of the variance by which they still differ
 
 
@@ -34,37 +34,49 @@ def trailing_of(motion: Motion, action: Columns, sent: Sequence[int], measured: 
     frames = int(np.quantile(np.diff(motion.bounds), 0.9))
     most = int(min(MAX_LAG_S * motion.fps, 0.4 * frames, MAX_LAG_TICKS))
     step = min(max(round(STEP_S * motion.fps), 1), frames // 4 or frames // 2)
-    rows, starts = _sample_rows(motion, most + step)
-    counts = np.diff(starts, append=len(rows))
+    rows = _sample_rows(motion, step)
+    episodes = np.searchsorted(motion.bounds, rows, "right")
+    last = motion.bounds[episodes] - 1
+    ahead = np.minimum(rows[:, None] + np.arange(most + step + 1), last[:, None])  # (rows, lags + step)
+    inside = (rows[:, None] + np.arange(step, most + step + 1) <= last[:, None]).astype(np.float64)  # (rows, lags)
     facts = []
     for column, partner in zip(sent, measured, strict=True):
         targets, later = (action.values[at, column].astype(np.float64) for at in (rows, rows + step))
-        windows = sliding_window_view(motion.state.values[:, partner], most + step + 1)
-        states = windows[rows].astype(np.float64)  # (rows, lags + step)
-        misses = states[:, step:] - states[:, : most + 1] - (later - targets)[:, None]
-        lag = lowest_point(_first_valley(np.einsum("ij,ij->j", misses, misses)))
-        state = states[:, round(lag)]
-        both = np.stack([targets, state, targets - state], axis=1)
+        states = np.ascontiguousarray(motion.state.values[:, partner]).take(ahead).astype(np.float64)
+        lag = _best_lag(later - targets, states[:, step:] - states[:, : most + 1], inside)
+        kept = inside[:, round(lag)] > 0
+        target, state = targets[kept], states[kept, round(lag)]
+        series = np.stack([target, state, target - state], axis=1)
         # An offset may differ between episodes, and an arm may move only between them.
-        within, overall = _variance_within(both, starts, counts), both.var(axis=0)
+        within, overall = _variance_within(series, episodes[kept]), series.var(axis=0)
         misfit = min(variance[2] / max(*variance[:2], 1e-30) for variance in (within, overall))
-        spread = np.sqrt(overall[1]) if np.ptp(targets) > 0 else 0.0
-        facts.append((lag, np.median(targets - state), spread, np.sqrt(within[:2].min()), misfit))
-    return Trailing(*np.array(facts).reshape(-1, 5).T)
+        spread = np.sqrt(overall[1]) if np.ptp(target) > 0 else 0.0
+        facts.append((lag, np.median(target - state), spread, np.sqrt(within[:2].min()), np.sqrt(within[0]), misfit))
+    return Trailing(*np.array(facts).reshape(-1, len(Trailing._fields)).T)
 
 
-def _sample_rows(motion: Motion, ticks: int) -> tuple[Array, Array]:
-    """Rows whose episode goes on for `ticks` more, and where each episode starts among them."""
+def _best_lag(sent: Array, measured: Array, inside: Array) -> float:
+    """(N,) steps of a target, and (N, lags) later steps of the state, of which those `inside` their episode count."""
+    measured = measured * inside
+    energy = np.square(sent) @ inside + np.einsum("ij,ij->j", measured, measured)
+    errors = np.where(energy > 0, 1 - 2 * (sent @ measured) / np.maximum(energy, 1e-300), 1)
+    return lowest_point(_first_valley(errors.clip(0)))
+
+
+def _sample_rows(motion: Motion, ticks: int) -> Array:
+    """Rows, in order, whose episode goes on for `ticks` more."""
     long = np.flatnonzero(np.diff(motion.bounds) > ticks)
     long = long[:: -(-len(long) // SAMPLE_EPISODES)]
     rows = np.concatenate([np.arange(motion.bounds[n], motion.bounds[n + 1] - ticks) for n in long])
     if len(rows) > SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
-    return rows, np.flatnonzero(np.diff(np.searchsorted(motion.bounds, rows, "right"), prepend=-1))
+    return rows
 
 
-def _variance_within(values: Array, starts: Array, counts: Array) -> Array:
+def _variance_within(values: Array, episodes: Array) -> Array:
     """(N, C) -> (C,) variance about each episode's own mean."""
+    starts = np.flatnonzero(np.diff(episodes, prepend=-1))
+    counts = np.diff(starts, append=len(episodes))
     sums = np.add.reduceat(values, starts, axis=0)
     squares = np.einsum("ij,ij->j", values, values) - (sums * sums / counts[:, None]).sum(axis=0)
     variance: Array = squares.clip(0) / len(values)
@@ -76,7 +88,7 @@ def _first_valley(errors: Array) -> Array:
     near = errors <= errors.min() + 0.01 * np.ptp(errors)
     first = int(near.argmax())
     beyond = np.flatnonzero(~near[first:])
-    return errors[: first + beyond[0] + 1] if len(beyond) and errors.min() > 0 else errors
+    return errors[: first + beyond[0] + 1] if len(beyond) and errors.min() > 1e-9 else errors
 
 
 def lowest_point(errors: Array) -> float:
