@@ -81,6 +81,7 @@ ROBOTS = {
         "robot_1_arm joints": prefixed("robot1_", JOINTS),
         "robot_1_gripper gripper": "robot1_gripper",
     },
+    "servo ids": {"arm joints": "id1 id2 id10", "other other": "task_id"},
     "hope jr": {"hand hand": "thumb_cmc.pos index_radial_flexor.pos middle_pip_dip.pos"},
     "all in one": {
         "left_arm joints": "left_arm_joint_1_rad left_arm_joint_2_rad",
@@ -189,6 +190,14 @@ def test_unnamed_columns_go_by_the_numbers():
         ("gripper", 16, 1),
     ]
     assert [c for g in schema.in_feature("action") for c in g.follower.columns] == list(range(1, 17))
+
+
+def test_a_known_robot_says_where_its_unnamed_joints_end():
+    state = np.hstack([teleoperate(200, seed).state[:, :7] for seed in (0, 1)])
+    schema = guess({STATE: 14, "action": 14}, {STATE: state, "action": np.roll(state, -1, axis=0)}, "aloha")
+    for key in (STATE, "action"):
+        found = [(g.name, len(g.columns)) for g in schema.in_feature(key)]
+        assert found == [("arm_1", 6), ("arm_1_gripper", 1), ("arm_2", 6), ("arm_2_gripper", 1)]
 
 
 def test_an_unnamed_action_that_nothing_follows():

@@ -11,6 +11,8 @@ from fr3ds.schema.evidence import Described
 from fr3ds.schema.groups import Mode, Role
 from fr3ds.schema.modality import Segment
 
+_NOT_MOTION = v.BOOKKEEPING | v.SURROUNDINGS | v.SENSORS
+
 
 class Part(StrEnum):
     ARM = "arm"
@@ -120,7 +122,7 @@ def _read(column: Column) -> None:
 
 def _part_of(said: v.Words, axis: Axis | None) -> Part | None:
     is_finger = v.has(said, set(v.DIGITS) - {"index"}) or ("index" in said and _is_index_finger(said))
-    if v.has(said, v.BOOKKEEPING - {"t"} | v.SURROUNDINGS | v.SENSORS) or said == ("t",):
+    if v.has(said, _NOT_MOTION) or said == ("t",) or said[-1:] == ("id",):
         return Part.OTHER
     if not is_finger and (v.has(said, ("index", "episode")) or v.identity(said) == ("frame",)):
         return Part.OTHER

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fr3ds.schema import unnamed
-from fr3ds.schema.columns import find_torques, read_columns
+from fr3ds.schema.columns import Part, find_torques, read_columns
 from fr3ds.schema.evidence import Described, Sample
 from fr3ds.schema.features import role_of, timing_of
 from fr3ds.schema.grouping import groups_of, with_unique_names
@@ -50,10 +50,13 @@ def guess_schema(
     for feature in targets:
         find_partners(feature, states, sample)
     if sample:
-        for feature in columns.values():
-            unnamed.split_arms(feature)
+        for feature in states:
+            unnamed.split_arms(feature, robot)
         positions = [column for state in states for column in state if column.mode is Mode.ABSOLUTE]
         for feature in targets:
+            unnamed.follow_partners(feature)
+            if not any(column.partner for column in feature if column.part is Part.ARM):
+                unnamed.split_arms(feature, robot)
             unnamed.explain_unfollowed(feature, positions, robot, sample)
 
     found: dict[str, list[Group]] = {}

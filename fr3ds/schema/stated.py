@@ -92,5 +92,7 @@ def groups_as_toml(schema: Schema, features: Mapping[str, Described]) -> str:
         if follower := group.follower:
             columns = toml(selection(follower.feature, follower.columns))
             lines.append(f"follower = {{ feature = {toml(follower.feature)}, columns = {columns} }}")
+        elif group.role is not Role.STATE and group.mode is Mode.ABSOLUTE:
+            lines.append("follower = false")
         tables.append("\n".join(["[[groups]]", *lines, ""]))
     return "\n".join(tables)

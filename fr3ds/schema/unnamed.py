@@ -8,7 +8,11 @@ from fr3ds.schema.columns import Column, Part
 from fr3ds.schema.evidence import Sample
 from fr3ds.schema.groups import Mode, Role
 
-_SEVEN_JOINTS = re.compile("panda|franka|fr3|iiwa|sawyer|xarm7", re.IGNORECASE)
+_JOINTS_OF_ROBOTS = {
+    7: "panda|franka|fr3|iiwa|sawyer|xarm7",
+    6: r"ur\d|aloha|viperx|widowx|piper|yam|xarm6",
+    5: "so-?_?10[01]|koch",
+}
 
 
 def read_numbers(columns: list[Column], sample: Sample) -> None:
@@ -34,14 +38,25 @@ def read_numbers(columns: list[Column], sample: Sample) -> None:
             _make_pose(pose, f"arm_{poses}" if poses > 1 else "")
 
 
-def split_arms(columns: list[Column]) -> None:
-    """Unnamed joints, a gripper, as many joints again and a gripper are two arms."""
+def split_arms(columns: list[Column], robot: str | None) -> None:
+    """Unnamed joints, a gripper, as many joints again and a gripper are two arms. A known arm's extra column is its gripper."""
     ordered = sorted((c for c in columns if c.assumed and not c.is_named and not c.label), key=lambda c: c.order)
+    joints = _joint_count(robot)
+    if joints and len(ordered) in (joints + 1, 2 * joints + 2) and all(column.part is Part.ARM for column in ordered):
+        for column in ordered[joints :: joints + 1]:
+            column.part = Part.GRIPPER
     parts = [column.part for column in ordered]
     half = len(parts) // 2
     if half > 3 and parts[:half] == parts[half:] and parts[0] is Part.ARM and parts[half - 1] is Part.GRIPPER:
         for position, column in enumerate(ordered):
             column.owner = f"arm_{1 + position // half}"
+
+
+def follow_partners(targets: list[Column]) -> None:
+    """An unnamed target is whatever its unnamed follower has turned out to be."""
+    for column in targets:
+        if column.assumed and column.partner and column.partner.assumed and not column.partner.is_named:
+            column.part, column.owner = column.partner.part, column.partner.owner
 
 
 def explain_unfollowed(targets: list[Column], states: list[Column], robot: str | None, sample: Sample) -> None:
@@ -51,7 +66,7 @@ def explain_unfollowed(targets: list[Column], states: list[Column], robot: str |
     sent = sample.take(left[0].feature, [column.index for column in left]) if left else None
     if sent is None or not states:
         return
-    if len(left) == 6 and _SEVEN_JOINTS.search(robot or "") and all(c.partner is None for c in targets[:6]):
+    if len(left) == 6 and _joint_count(robot) == 7 and all(c.partner is None for c in targets[:6]):
         _make_pose(left, "")  # too few to be its joints
         if left[0].role is Role.ACTION and numbers.swings_about_zero(sent[:, :3]).all():
             for column in left:
@@ -71,6 +86,11 @@ def explain_unfollowed(targets: list[Column], states: list[Column], robot: str |
             return
     for column in left:
         column.part = Part.OTHER
+
+
+def _joint_count(robot: str | None) -> int | None:
+    found = (count for count, names in _JOINTS_OF_ROBOTS.items() if re.search(names, robot or "", re.IGNORECASE))
+    return next(found, None)
 
 
 def _make_pose(columns: list[Column], owner: str) -> None:

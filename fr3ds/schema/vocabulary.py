@@ -53,7 +53,7 @@ WRENCH = _set("wrench force forces ft")
 TORQUE = _set("torque torques moment moments")
 ROTATION = _set("rot rotation orientation ori orient angular quat quaternion euler rpy rotvec axisangle ortho")
 # What a robot's state may hold beside its own motion.
-BOOKKEEPING = _set("idx time timestamp stamp t sec nsec step tick seq id count counter pad padding mode flag") | EVENT
+BOOKKEEPING = _set("idx time timestamp stamp sec nsec step tick seq count counter pad padding mode flag") | EVENT
 SURROUNDINGS = _set("environment env object obj cube block goal camera extrinsics intrinsics")
 SENSORS = _set("imu acc accel acceleration gyro tactile touch temp temperature voltage battery pressure audio")
 UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "rad": "rad", "radians": "rad", "mm": "mm"}
