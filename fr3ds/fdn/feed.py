@@ -15,7 +15,7 @@ from fr3ds.episode import Array, LeftOut
 from fr3ds.errors import DataError, UsageError
 from fr3ds.fdn.config import MODALITIES, Config
 from fr3ds.fdn.filters import band_matrix
-from fr3ds.fdn.recordings import Recording, load_recordings
+from fr3ds.fdn.recordings import Recording, Recordings, load_recordings
 from fr3ds.wording import count, ranges
 
 TEST_EVERY = 5  # episodes, where the dataset declares no split
@@ -99,20 +99,15 @@ class Feed:
         self._paths = [Path(self._temporary.name) / name for name in ("inputs", "wrench")]
         self.episodes: list[FedEpisode] = []
         self.left_out: list[LeftOut] = []
-        moments = []
-        with self._paths[0].open("wb") as inputs, self._paths[1].open("wb") as wrench:
-            for source in sources:
-                for recording in source:
-                    if (values := self._add(recording, source.name)) is not None:
-                        inputs.write(values[:, :-6].astype(np.float32).tobytes())
-                        wrench.write(values[:, -6:].astype(np.float32).tobytes())
-                        moments.append((values.mean(axis=0), values.var(axis=0)))
-        if not self.episodes:
-            raise DataError(f"No episode is as long as one window, of {self.history + self.horizon} frames.")
-        if scale is None:
-            self._split(test_episodes, len(sources))
-        self.scale = scale or self._measure(np.array(moments))
-        self._normalise()
+        try:
+            moments = self._write(sources)
+            if scale is None:
+                self._split(test_episodes, len(sources))
+            self.scale = scale or self._measure(moments)
+            self._normalise()
+        except BaseException:
+            self.close()
+            raise
 
     def windows(self, split: str = "train") -> "Windows":
         """Of the "train" or the "test" episodes."""
@@ -132,6 +127,20 @@ class Feed:
     def __getstate__(self) -> dict[str, Any]:
         """A DataLoader's worker uses the folder but does not own it."""
         return {name: value for name, value in vars(self).items() if name != "_temporary"}
+
+    def _write(self, sources: Sequence[Recordings]) -> Array:
+        """Returns (episodes, 2, C + 6) means and variances."""
+        moments = []
+        with self._paths[0].open("wb") as inputs, self._paths[1].open("wb") as wrench:
+            for source in sources:
+                for recording in source:
+                    if (values := self._add(recording, source.name)) is not None:
+                        inputs.write(values[:, :-6].astype(np.float32).tobytes())
+                        wrench.write(values[:, -6:].astype(np.float32).tobytes())
+                        moments.append((values.mean(axis=0), values.var(axis=0)))
+        if not self.episodes:
+            raise DataError(f"No episode is as long as one window, of {self.history + self.horizon} frames.")
+        return np.array(moments)
 
     def _add(self, recording: Recording, dataset: str) -> Array | None:
         """Returns its (T, C + 6) inputs and labels."""
