@@ -5,9 +5,10 @@ import sys
 import msgspec
 import numpy as np
 import pytest
-from helpers import cli, edit_json, write_motion
+from helpers import cli, digests, edit_json, write_motion
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loopback_hub import Repo
 
 import fr3ds
 from fr3ds.dataset.read import Dataset
@@ -361,6 +362,18 @@ def test_inspect_and_its_rig_file(dataset, tmp_path):
         fr3ds.inspect(tmp_path)
     with pytest.raises(fr3ds.UsageError, match="Cannot read the rig file"):
         fr3ds.inspect(dataset, rig=tmp_path / "absent.toml")
+
+
+def test_inspect_takes_a_hub_id(hub, dataset):
+    repo = hub.repos.setdefault("lab/pick", Repo(private=False))
+    repo.tags["v3.0"] = repo.commit({name: (dataset / name).read_bytes() for name in digests(dataset)})
+    assert fr3ds.inspect("lab/pick").groups == fr3ds.inspect(dataset).groups
+
+
+def test_the_follower_takes_a_rig_file(dataset, tmp_path):
+    rig = tmp_path / "rig.toml"
+    rig.write_text(f'[[groups]]\nfeature = "{STATE}"\nname = "pinch"\ncolumns = "joint7*"\nkind = "gripper"\n')
+    assert [len(fr3ds.identify(dataset, rig=given).joints) for given in (None, rig)] == [7, 6]
 
 
 @pytest.mark.parametrize(
