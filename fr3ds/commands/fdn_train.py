@@ -126,7 +126,8 @@ def _fit_linear(feed: Feed) -> Array:
     """(C + 1, 6): ridge regression from one sample's inputs, and a constant, to the wrench at that moment."""
     inputs, wrench = feed.arrays()
     gram, moment = np.zeros((inputs.shape[1] + 1,) * 2), np.zeros((inputs.shape[1] + 1, 6))
-    for rows in (episode.rows for episode in feed.episodes if episode.split == "train"):
+    spans = [episode.rows for episode in feed.episodes if episode.split == "train"]
+    for rows in spans:
         design = np.column_stack([inputs[rows], np.ones(rows.stop - rows.start)])
         gram, moment = gram + design.T @ design, moment + design.T @ wrench[rows]
     return np.linalg.solve(gram + RIDGE * gram[-1, -1] * np.eye(len(gram)), moment)

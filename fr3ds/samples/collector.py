@@ -48,11 +48,12 @@ def write_collector_file(
                 group.attrs.update(instruction=task, quality_status="success")
             _write_motion(group, teleop, commands, clock=scene or teleop.fps != 20)
             frames = range(len(teleop.state))
-            for camera, grey in CAMERAS.items() if size else ():
-                assert size is not None
+            if not size:
+                continue
+            for camera, grey in CAMERAS.items():
                 images = footage(number, camera, len(frames)) if footage else [card(n, *size, grey) for n in frames]
                 group.create_dataset(f"obs/{camera}_rgb", data=np.asarray(images), compression=compression)
-            if depth and size:
+            if depth:
                 maps = np.array([depth_card(n, *size) for n in frames])
                 group.create_dataset("obs/agentview_depth", data=maps, compression=compression, shuffle=True)
     return path
