@@ -1,16 +1,16 @@
-"""One module per raw format. A new one is a `Converter` added to this table; the first to recognise a path reads it."""
+"""One module per format. A new one is a `Reader` in this table; the first to recognise a path reads it."""
 
 from fr3ds.converters import fdn_arrays, gello_hdf5, gello_pickles, lerobot, rh20t, tables
 
-CONVERTERS = {
-    converter.name: converter
-    for converter in (
-        lerobot.CONVERTER,
-        rh20t.CONVERTER,
-        gello_pickles.CONVERTER,
-        fdn_arrays.CONVERTER,
+READERS = {
+    reader.name: reader
+    for reader in (
+        lerobot.READER,
+        rh20t.READER,
+        gello_pickles.READER,
+        fdn_arrays.READER,
         tables.HYDRAULIC,
-        tables.CONVERTER,
-        gello_hdf5.CONVERTER,  # after the tables, since a MATLAB file can be HDF5
+        tables.READER,
+        gello_hdf5.READER,  # after the tables, since a MATLAB file can be HDF5
     )
 }

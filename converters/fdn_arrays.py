@@ -1,20 +1,23 @@
 """The arrays that FDN's authors release, and that `fr3ds fdn export` writes: npy_<signal>/<episode>.npy."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fr3ds import names
-from fr3ds.episode import Array, Episode, Signal, one_task
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError, UsageError, reading
-from fr3ds.rig import Rig, load_rig
+from fr3ds.log import Log, Sheet, Stream
+from fr3ds.mapping.options import MappingOptions
+from fr3ds.mapping.rig import Rig
+from fr3ds.mapping.rig_file import preset
+from fr3ds.options import Options
 from fr3ds.signals.clock import TIME_UNITS, time_unit, typical_rate
-from fr3ds.signals.resample import clock_signal
-from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed, natural_order
+from fr3ds.source import Listing, Reader, file_stamp, natural_order
 
 RATE = 100
 MAX_CHANNELS = 256
@@ -23,67 +26,57 @@ FILTERS = [
     {"kind": "causal Butterworth low-pass", "cutoff_hz": 15, "features": [names.STATE, names.EFFORT]},
     {"kind": "zero-phase low-pass", "cutoff_hz": 15, "features": [names.WRENCH]},
 ]
+FILTERED = "these arrays are filtered already, which is recorded so that FDN does not filter again"
 
 
-@dataclass(frozen=True)
-class _Detail:
-    files: dict[str, Path]  # by signal, without the number of joints
-    rate: float
-    rig: Rig
-
-
-def recognises(options: ReadOptions, path: Path) -> bool:
+def recognises(options: Options, path: Path) -> bool:
     return bool(_joint_folders(path))
 
 
-def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
+def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
     joints, *others = _joint_folders(path)
     if others:
         raise UsageError(f"{path} holds arms of several sizes. Convert each apart, starting with {joints}.")
-    count, rig = joints.name.removeprefix("npy_jointpos"), options.rig or load_rig("grinding")
+    count, rig = joints.name.removeprefix("npy_jointpos"), _rig(options[MappingOptions].chosen or preset("grinding"))
     folders = {
         re.sub(rf"(?<=[a-z]){count}(?=_|$)", "", folder.name.removeprefix("npy_")): folder
         for folder in sorted(joints.parent.glob("npy_*"))
     }
     folders = {signal: folder for signal, folder in folders.items() if not re.search(r"[a-z]\d", signal)}
-
-    def outline(name: str) -> Outline:
-        files = {signal: folder / name for signal, folder in folders.items() if (folder / name).is_file()}
-        if "jointpos_0" not in files:
-            raise DataError(f"{joints.name}_0 has no {name}, so the absolute joints are not known")
-        frames, width = _array(files["jointpos"]).shape
-        seconds = _seconds(files)
-        measured = typical_rate(seconds) if seconds is not None else RATE
-        rate = RATE if abs(measured / RATE - 1) < 0.1 else round(measured, 3)
-        stamp, detail = file_stamp(*files.values()), _Detail(files, rate, rig)
-        return Outline(frames, rate, names.joint_names(width), {}, stamp, "nothing", "none", detail=detail)
-
     for file in sorted(joints.glob("[!.]*.npy"), key=natural_order):
-        yield listed(path, file.stem, partial(outline, file.name))
+        files = {signal: folder / file.name for signal, folder in folders.items() if (folder / file.name).is_file()}
+        yield Listing(path, file.stem, partial(_read, files, rig), stamp=partial(file_stamp, *files.values()))
 
 
-def load(path: Path, detail: _Detail, fps: float, wanted: Sequence[str]) -> list[Episode]:
-    signals: dict[str, Signal] = {}
-    seconds = _seconds(detail.files)
-    for signal, file in detail.files.items():
-        if signal.endswith("_0") or (signal == "timestamp" and seconds is not None):
-            continue
-        values = _array(file)
-        if start := detail.files.get(f"{signal}_0"):  # positions are stored relative to their start
-            with reading(f"{start} beside {file}"):
-                values = values.astype(np.float64) + _array(start)
-        signals |= _signal(signal, np.asarray(values, np.float64 if signal == "timestamp" else np.float32))
-    if seconds is not None:
-        signals |= clock_signal(seconds)
-    facts = detail.rig.facts(detail.files["jointpos"].stem)
-    episode = Episode(
-        fps=detail.rate,
-        signals=dict(sorted(signals.items(), key=lambda item: item[0] != names.STATE)),
-        tasks=one_task(facts.task, len(signals[names.STATE].values)),
-        declared={"licence": detail.rig.licence} if detail.rig.licence else {},
-        provenance={"filters": FILTERS, **({"split": facts.split} if facts.split else {})},
-    )
-    return [episode.noting("these arrays are filtered already, which is recorded so that FDN does not filter again")]
+def _rig(stated: Rig) -> Rig:
+    """One rig file serves the raw logs too. What it does to those has been done to these arrays."""
+    own = {
+        name: m for name, m in stated.features.items() if m.file == "*" and not (m.tare or m.axes) and name != "time"
+    }
+    return replace(stated, features=own, robot=None).over(preset("fdn"))
+
+
+def _read(files: dict[str, Path], rig: Rig) -> Log:
+    joints = files["jointpos"]
+    if "jointpos_0" not in files:
+        raise DataError(f"{joints.parent.name}_0 has no {joints.name}, so the absolute joints are not known")
+    seconds = _seconds(files)
+    streams = [] if seconds is None else [Stream("seconds", lambda: seconds)]
+    for signal, file in files.items():
+        if not signal.endswith("_0") and (signal != "timestamp" or seconds is None):
+            known = signal in ("jointpos", "jtorque", "ft")
+            read = partial(_absolute, file, files.get(f"{signal}_0"))
+            streams.append(Stream(signal, read, _array(file).shape[1], names=None if known else ()))
+    measured = typical_rate(seconds) if seconds is not None else RATE
+    rate = RATE if abs(measured / RATE - 1) < 0.1 else round(measured, 3)
+    sheet = Sheet("the episode", streams, rate)
+    return Log(Path(joints.stem), [sheet], rig, provenance={"filters": FILTERS}, notes=[FILTERED])
+
+
+def _absolute(file: Path, start: Path | None) -> Array:
+    """Positions are stored relative to their start."""
+    with reading(f"{start} beside {file}" if start else str(file)), np.errstate(over="ignore"):
+        return np.asarray(_array(file).astype(np.float64) + _array(start) if start else _array(file), np.float32)
 
 
 def _joint_folders(path: Path) -> list[Path]:
@@ -107,15 +100,4 @@ def _seconds(files: dict[str, Path]) -> Array | None:
     return times * TIME_UNITS[unit] if unit in TIME_UNITS else None
 
 
-def _signal(signal: str, values: Array) -> dict[str, Signal]:
-    width = values.shape[1]
-    if signal == "jointpos":
-        return {names.STATE: Signal(values, names.joint_names(width), ("rad",) * width)}
-    if signal == "jtorque":
-        return {names.EFFORT: Signal(values, names.joint_names(width, "effort"))}
-    if signal == "ft" and width == 6:
-        return {names.WRENCH: Signal(values, names.WRENCH_COLUMNS, names.WRENCH_UNITS)}
-    return {f"observation.{signal}": Signal(values)}  # jointvel too: it is derived, not measured
-
-
-CONVERTER = Converter("fdn", "folder of FDN's npy_<signal> arrays", recognises, list_episodes, load, ("rig",))
+READER = Reader("fdn", "folder of FDN's npy_<signal> arrays", recognises, list_episodes)

@@ -3,8 +3,7 @@
 import os
 import pickle
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -12,45 +11,39 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds import names
+from fr3ds.arrays import Array
 from fr3ds.converters import safe_pickle
-from fr3ds.episode import (
-    Array,
-    Camera,
-    DepthScale,
-    Episode,
-    ImageFormat,
-    LeftOut,
-    Signal,
-    Window,
-    command_like,
-    one_task,
-)
+from fr3ds.converters.gello_drivers import column_names, decode, echoes_commands
+from fr3ds.episode import Camera, DepthScale, ImageFormat, LeftOut, Window
 from fr3ds.errors import DataError, reading
+from fr3ds.log import Footage, Log, Sheet
+from fr3ds.mapping.cameras import camera_keys
+from fr3ds.mapping.options import MappingOptions
+from fr3ds.mapping.rig import Rig
+from fr3ds.options import Options
 from fr3ds.signals.clock import typical_rate
-from fr3ds.signals.resample import clock_signal, resample
-from fr3ds.source import Converter, Listing, Outline, ReadOptions, file_stamp, listed
-from fr3ds.wording import some
+from fr3ds.source import Listing, Outline, Reader, file_stamp
 
 # An ISO time. Copying through Windows or an archive replaces its colons, or drops them.
 FILE_NAME = re.compile(r"(\d{4})-(\d\d)-(\d\d)[T_ ](\d\d)\D?(\d\d)\D?(\d\d)(?:\.(\d{1,6}))?\.pkl", re.IGNORECASE)
 STREAMS = ("joint_positions", "control", "joint_velocities", "ee_pos_quat")
-# By the width of `joint_positions`: arms, and whether each ends in a gripper.
-RIGS = {6: (1, False), 7: (1, True), 8: (1, True), 12: (2, False), 14: (2, True), 16: (2, True)}
 
 
-def recognises(options: ReadOptions, path: Path) -> bool:
+def recognises(options: Options, path: Path) -> bool:
     if not path.is_dir():
         return False
     with os.scandir(path) as entries:
         return any(FILE_NAME.fullmatch(entry.name) for entry in entries)
 
 
-def list_episodes(options: ReadOptions, path: Path) -> Iterator[Listing]:
-    yield listed(path, "", partial(_outline, path))
+def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
+    rig = options[MappingOptions].over("gello")
+    yield Listing(
+        path, "", partial(_read, path, rig), partial(_outline, path, rig), lambda: file_stamp(*_clock(path)[0])
+    )
 
 
-def load(path: Path, detail: None, fps: float, wanted: Sequence[str]) -> list[Episode]:
+def _read(path: Path, rig: Rig) -> Log:
     files, times = _clock(path)
     first = _frame(files[0])
     cameras, left_out = _cameras(first), []
@@ -61,20 +54,22 @@ def load(path: Path, detail: None, fps: float, wanted: Sequence[str]) -> list[Ep
             raise
         left_out.append(LeftOut("the last frame", "its file is cut short, as when a recording is interrupted"))
         files, times = files[:-1], times[:-1]
-    streams = _streams(files, {key: np.size(first[key]) for key in STREAMS if key in first})
-    unknown = set(first) - {*STREAMS, "gripper_position", *(name for name, _ in cameras.values())}
+    arrays = _streams(files, {key: np.size(first[key]) for key in STREAMS if key in first})
+    decoded = decode(arrays, first, _is_yam(files, first))
+    unknown = set(first) - {*STREAMS, "gripper_position", *(key for key, _ in cameras.values())}
     left_out += [LeftOut(str(key), "not a known stream of this format") for key in sorted(unknown, key=str)]
-    episode = Episode(
-        fps=fps,
-        signals=clock_signal(times),
-        tasks=one_task("", len(files)),
-        cameras={
-            key: Camera(image_format, partial(_read_images, files, name, image_format), np.arange(len(files)))
-            for key, (name, image_format) in cameras.items()
-        },
-        left_out=tuple(left_out),
-    )
-    return resample(_with_signals(episode, streams), times, fps)
+    footage = {
+        name: partial(
+            Footage, Camera(image_format, partial(_read_images, files, key, image_format), np.arange(len(files)))
+        )
+        for name, (key, image_format) in cameras.items()
+    }
+    sheet = Sheet("the recording", decoded.streams, times=times, left_out=[*left_out, *decoded.left_out])
+    return Log(path.absolute(), [sheet], rig, footage, robot=decoded.robot, notes=decoded.notes)
+
+
+def _is_yam(files: list[Path], first: dict[str, Any]) -> bool:
+    return len(files) > 2 and np.size(first["joint_positions"]) in (7, 14) and echoes_commands(first, _frame(files[1]))
 
 
 def _clock(folder: Path) -> tuple[list[Path], Array]:
@@ -102,44 +97,33 @@ def _frame(path: Path) -> dict[str, Any]:
     return frame
 
 
-def _outline(folder: Path) -> Outline:
+def _outline(folder: Path, rig: Rig) -> Outline:
     files, times = _clock(folder)
     first = _frame(files[0])
+    cameras, state_names = _cameras(first), column_names(np.size(first["joint_positions"]), "pos")
     return Outline(
         frames=len(files),
-        rate=typical_rate(times),
-        state_names=_columns(np.size(first["joint_positions"]), "pos"),
-        cameras={key: image_format for key, (_, image_format) in _cameras(first).items()},
-        stamp=file_stamp(*files),
+        rate=rig.fps or typical_rate(times),
+        state_names=() if _is_yam(files, first) and rig.features["state"].optional else state_names,
+        cameras={key: cameras[name][1] for name, key in camera_keys(cameras, rig).items()},
         commanded="arm" if "control" in first else "nothing",
         uneven=True,
     )
 
 
-def _columns(width: int, quantity: str) -> tuple[str, ...]:
-    if width not in RIGS:
-        raise DataError(f"joint_positions has {width} entries; GELLO's robots have {some(map(str, RIGS), 6)}")
-    arms, gripper = RIGS[width]
-    columns: tuple[str, ...] = ()
-    for prefix in ("left_", "right_") if arms == 2 else ("",):
-        columns += names.joint_names(width // arms - gripper, quantity, prefix)
-        columns += (f"{prefix}gripper.{quantity}",) * gripper
-    return columns
-
-
 def _cameras(frame: dict[str, Any]) -> dict[str, tuple[str, ImageFormat]]:
-    """By feature key: the frame's own key, and the format."""
+    """By name: the frame's own key, and the format."""
     cameras = {}
     for name, image in frame.items():
         if match := re.fullmatch(r"(.+)_(rgb|depth)", str(name)):
             image = np.asarray(image)
             if match[2] == "rgb" and image.dtype == np.uint8 and image.shape[2:] == (3,):
-                cameras[names.IMAGE_PREFIX + match[1]] = (name, ImageFormat(*image.shape[:2]))
+                cameras[match[1]] = (name, ImageFormat(*image.shape[:2]))
             elif match[2] == "rgb":
                 raise DataError(f"{name} is {image.dtype} {image.shape}, not uint8 (H, W, 3)")
             elif image.dtype == np.uint16 and image.ndim > 1 and image.shape[2:] in ((), (1,)):
                 height, width = image.shape[:2]
-                cameras[names.IMAGE_PREFIX + name] = (name, ImageFormat(height, width, DepthScale()))
+                cameras[name] = (name, ImageFormat(height, width, DepthScale()))
     return cameras
 
 
@@ -166,43 +150,4 @@ def _read_images(files: list[Path], name: str, expected: ImageFormat, frames: Ar
             yield window.cut(image.reshape(shape))
 
 
-def _with_signals(episode: Episode, streams: dict[str, Array]) -> Episode:
-    positions, control = streams["joint_positions"], streams.get("control")
-    velocities, pose = streams.get("joint_velocities"), streams.get("ee_pos_quat")
-    columns = _columns(positions.shape[1], "pos")
-    if control is not None and control.shape != positions.shape:
-        raise DataError(f"control has {control.shape[1]} entries but joint_positions has {len(columns)}")
-    copied = velocities is not None and np.array_equal(velocities, positions)
-    blank = pose is not None and not pose[:, :3].any()
-    robot = None
-    if len(columns) in (8, 16) and copied and blank:  # only the Panda's driver does both
-        robot = "panda"
-        if _counts_open_as_one(positions[:, 7::8], None if control is None else control[:, 7::8]):
-            positions = positions.copy()
-            positions[:, 7::8] = 1 - positions[:, 7::8]
-            episode = episode.noting("the Panda's gripper state is inverted, so that 1 is closed as in the command")
-    state = Signal(positions, columns, names.joint_units(columns))
-    signals = {names.STATE: state}
-    if control is not None:
-        signals[names.COMMAND] = command_like(state, control)
-    if pose is not None and not blank and pose.shape[1] == 7:
-        signals[names.EE_POSE] = Signal(pose, names.POSE_COLUMNS, names.POSE_UNITS, "pose", "base")
-    elif pose is not None:
-        episode = episode.leaving_out("ee_pos_quat", "a placeholder: all zeros" if blank else "not one arm's pose")
-    if velocities is not None and not copied and velocities.any():
-        arm = [column for column, name in enumerate(columns) if not names.is_gripper(name)]
-        arm_names = tuple(_columns(len(columns), "vel")[column] for column in arm)
-        values = velocities if velocities.shape[1] == len(arm) else velocities[:, arm]
-        signals[names.VELOCITY] = Signal(values, arm_names, ("rad/s",) * len(arm))
-    elif velocities is not None:
-        reason = "a copy of the positions" if copied else "all zeros"
-        episode = episode.leaving_out("joint_velocities", f"a placeholder: {reason}")
-    return replace(episode, signals={**signals, **episode.signals}, robot=robot)
-
-
-def _counts_open_as_one(state: Array, command: Array | None) -> bool:
-    """The Panda's driver does, unless its owner mended it: then the state is low when told to open."""
-    return command is None or not (command < 0.2).any() or bool(np.median(state[command < 0.2]) >= 0.5)
-
-
-CONVERTER = Converter("gello", "folder of GELLO's per-frame pickles", recognises, list_episodes, load)
+READER = Reader("gello", "folder of GELLO's per-frame pickles", recognises, list_episodes)

@@ -15,7 +15,8 @@ import h5py
 import imagecodecs
 import numpy as np
 
-from fr3ds.episode import Array, Window
+from fr3ds.arrays import Array
+from fr3ds.episode import Window
 from fr3ds.errors import DataError, reading
 
 BUFFER_BYTES = 24 * 2**20

@@ -1,7 +1,7 @@
-"""Load one scene of RH20T. Its logs are pickled dicts by camera serial, stamped in epoch milliseconds."""
+"""Read one scene of RH20T. Its logs are pickled dicts by camera serial, stamped in epoch milliseconds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fr3ds import names
+from fr3ds.arrays import Array
 from fr3ds.converters.safe_pickle import load_npy
 from fr3ds.dataset.video_index import count_frames, decode_frames, video_frames
-from fr3ds.episode import Array, Camera, Episode, ImageFormat, LeftOut, Signal, Window, one_task
+from fr3ds.episode import Camera, ImageFormat, LeftOut, Window
 from fr3ds.errors import DataError, reading
+from fr3ds.log import Footage, Log, Sheet, Stream
+from fr3ds.mapping.rig import Rig
 from fr3ds.signals.clock import typical_rate
-from fr3ds.signals.resample import Stream, align, clock_signal
-from fr3ds.source import ReadOptions
 
 CREDIT = (
     "RH20T: Fang et al., A Comprehensive Robotic Dataset for Learning Diverse Skills in One-Shot "
     "(https://rh20t.github.io). Faces may appear in its videos."
 )
 GRIPPER = "gripper.width"
-WRENCH_WINDOW = "observation.wrench_window"
 HIGH_RATE, LOW_RATE_UP_TO = 100, 30  # Hz
 MAX_VALUE = 1e5
 CAMERA_GAP_S = 1.0  # logs at the cameras' rate come in bursts
@@ -63,45 +63,32 @@ class Scene:
     videos: Mapping[str, Video]
     calibrations: tuple[Path, ...]
     velocity_block: int | None  # counted after the angles
-    options: ReadOptions
+    rig: Rig
+    needs_high_rate: bool  # the wrench's 100 Hz log must be whole
+    fix_kuka_orientation: bool
 
-    def require(self, name: str) -> Path:
-        return _require(self.folders, name)
 
-
-def load_scene(path: Path, scene: Scene, fps: float, cameras: Sequence[str]) -> list[Episode]:
-    config, finish = CONFIGS[scene.config], scene.metadata["finish_time"]
-    template = Episode(
-        fps=fps,
-        signals={},
-        tasks=one_task(scene.task or f"RH20T task {int(path.name[5:9])}", 1),
+def read_scene(scene: Scene) -> Log:
+    config, finish, path = CONFIGS[scene.config], scene.metadata["finish_time"], scene.folders[0]
+    force, note = _force_and_pose(scene)
+    notes = [note] if note else []
+    if scene.task is None:
+        notes.append("a task is named by its number, as no task_description.json among the sources has its text")
+    if config.robot == "kuka" and not scene.fix_kuka_orientation:
+        notes.append("the KUKA's orientation is as stored, which one audit doubts: see --fix-kuka-orientation")
+    return Log(
+        path.absolute(),
+        [_joint_sheet(scene), _gripper_sheet(scene), force],
+        scene.rig,
+        {name: partial(_footage, scene, name) for name in scene.videos},
+        task=scene.task or f"RH20T task {int(path.name[5:9])}",
         robot=config.robot,
+        end=finish / 1000 if isinstance(finish, int | float) and finish > 0 else None,
         declared={"licence": scene.licence, "credit": CREDIT},
         provenance={"licence": scene.licence, "rating": scene.metadata["rating"]},
-        left_out=(LeftOut("audio and tactile data", "LeRobot has no feature for them"),),
+        notes=notes,
+        left_out=[LeftOut("audio and tactile data", "LeRobot has no feature for them")],
     )
-    if scene.task is None:
-        template = template.noting(
-            "a task is named by its number, as no task_description.json among the sources has its text"
-        )
-    if config.robot == "kuka" and not scene.options.fix_kuka_orientation:
-        template = template.noting(
-            "the KUKA's orientation is as stored, which one audit doubts: see --fix-kuka-orientation"
-        )
-    force, note = _force_and_pose(scene, fps > LOW_RATE_UP_TO or scene.options.wrench_window)
-    template = template.noting(note) if note else template
-    if calibration := _calibration(scene, cameras):
-        template = replace(template, provenance={**template.provenance, "calibration": calibration})
-    streams = [_joint_stream(scene), _gripper_stream(scene), force, *(_camera_stream(scene, key) for key in cameras)]
-    if isinstance(finish, int | float) and finish > 0:
-        start = max(stream.times[0] for stream in streams)
-        if finish / 1000 <= start:
-            raise DataError("its finish_time lies before its recording")
-        streams.append(Stream("finish_time", np.array([start, finish / 1000]), splits=False))
-    episodes = [_finished(episode) for episode in align(template, streams, fps)]
-    if scene.options.wrench_window:
-        episodes = [_with_window(episode[1:], force) for episode in episodes]  # the first frame has no past
-    return episodes
 
 
 def velocity_block(folders: Sequence[Path], config: int) -> list[int | None]:
@@ -125,7 +112,7 @@ def _vote(times: Array, blocks: list[Array]) -> list[int | None]:
     return [None]
 
 
-def _require(folders: Sequence[Path], name: str) -> Path:
+def find_file(folders: Sequence[Path], name: str) -> Path:
     for folder in folders:
         if (folder / name).is_file():
             return folder / name
@@ -133,7 +120,7 @@ def _require(folders: Sequence[Path], name: str) -> Path:
 
 
 def _log(folders: Sequence[Path], name: str) -> Any:
-    return load_npy(_require(folders, f"transformed/{name}.npy"))
+    return load_npy(find_file(folders, f"transformed/{name}.npy"))
 
 
 def _merged(name: str, samples: Iterable[tuple[Any, Any]], width: int | None = None) -> tuple[Array, Array]:
@@ -160,37 +147,43 @@ def _joint_blocks(folders: Sequence[Path], config: int) -> tuple[Array, list[Arr
     return times, np.hsplit(values, values.shape[1] // joints)
 
 
-def _joint_stream(scene: Scene) -> Stream:
+def _stream(path: str, values: Array, **facts: Any) -> Stream:
+    return Stream(path, lambda: values, values.shape[1], **facts)
+
+
+def _joint_sheet(scene: Scene) -> Sheet:
     times, blocks = _joint_blocks(scene.folders, scene.config)
     joints = blocks[0].shape[1]
     if scene.velocity_block is not None and _vote(times, blocks) not in ([], [scene.velocity_block]):
         raise DataError("its joint velocities do not match its angles, unlike the first scenes'")
-    signals = {names.STATE: Signal(blocks[0], names.joint_names(joints), ("rad",) * joints), **clock_signal(times)}
+    streams = [_stream("joint", blocks[0])]
     for number, block in enumerate(blocks[1:], start=1):
         if number == scene.velocity_block:
-            signals[names.VELOCITY] = Signal(block, names.joint_names(joints, "vel"), ("rad/s",) * joints)
+            streams.append(_stream("joint_velocity", block))
         else:
-            signals[f"observation.joint_block{number + 1}"] = Signal(block, names.joint_names(joints, "value"))
-    return Stream("joint.npy", times, signals, least_gap=CAMERA_GAP_S)
+            streams.append(_stream(f"joint_block{number + 1}", block, names=names.joint_names(joints, "value")))
+    return Sheet("joint.npy", streams, times=times, least_gap=CAMERA_GAP_S)
 
 
-def _gripper_stream(scene: Scene) -> Stream:
+def _gripper_sheet(scene: Scene) -> Sheet:
     samples = (
         (stamp, (row["gripper_info"][0], row["gripper_command"][0]))
         for by_time in _log(scene.folders, "gripper").values()
         for stamp, row in by_time.items()
     )
     times, widths = _merged("gripper", samples, 2)
-    width, command = (Signal(widths[:, [column]] / 1000, (GRIPPER,), ("m",)) for column in (0, 1))
-    signals = {GRIPPER: width, names.GRIPPER_COMMAND: replace(command, sampling="held")}
-    return Stream("gripper.npy", times, signals, least_gap=CAMERA_GAP_S)
+    streams = [
+        _stream(path, widths[:, [column]] / 1000, names=(GRIPPER,), units=("m",))
+        for column, path in enumerate(("gripper_info", "gripper_command"))
+    ]
+    return Sheet("gripper.npy", streams, times=times, least_gap=CAMERA_GAP_S)
 
 
 def _field(name: str, logs: Iterable[Any], field: str, width: int) -> tuple[Array, Array]:
     return _merged(name, ((row["timestamp"], row[field]) for rows in logs for row in rows), width)
 
 
-def _force_and_pose(scene: Scene, needs_high_rate: bool) -> tuple[Stream, str | None]:
+def _force_and_pose(scene: Scene) -> tuple[Sheet, str | None]:
     """In the base frame, from the 100 Hz log where it is whole. Also returns what is to be said of the wrench."""
     config = CONFIGS[scene.config]
     note: str | None = "the wrench is the robot's own estimate, at the cameras' rate"
@@ -200,39 +193,36 @@ def _force_and_pose(scene: Scene, needs_high_rate: bool) -> tuple[Stream, str | 
             (times, wrench), (_, tcp) = (_field("high_freq_data", rows, *f) for f in (("zeroed", 6), ("tcp", 7)))
             if typical_rate(times) < HIGH_RATE / 2:
                 raise DataError("high_freq_data.npy has far too few samples")
-            return _force_stream(scene, "high_freq_data.npy", times, wrench, tcp), None
+            return _force_sheet(scene, "high_freq_data.npy", times, wrench, tcp), None
         except DataError:
-            if needs_high_rate:
+            if scene.needs_high_rate:
                 raise
         note = "the wrench is from the log at the cameras' rate, as the 100 Hz log is missing or broken"
     poses = list(_log(scene.folders, "tcp_base").values())
     times, tcp = _field("tcp_base", poses, "tcp", 7)
     if not config.has_sensor:
-        return _force_stream(scene, "tcp_base.npy", times, _field("tcp_base", poses, "robot_ft", 6)[1], tcp), note
+        return _force_sheet(scene, "tcp_base.npy", times, _field("tcp_base", poses, "robot_ft", 6)[1], tcp), note
     own_times, wrench = _field("force_torque_base", _log(scene.folders, "force_torque_base").values(), "zeroed", 6)
     _, with_pose, with_wrench = np.intersect1d(times, own_times, return_indices=True)
-    return _force_stream(scene, "tcp_base.npy", times[with_pose], wrench[with_wrench], tcp[with_pose]), note
+    return _force_sheet(scene, "tcp_base.npy", times[with_pose], wrench[with_wrench], tcp[with_pose]), note
 
 
-def _force_stream(scene: Scene, name: str, times: Array, wrench: Array, tcp: Array) -> Stream:
+def _force_sheet(scene: Scene, name: str, times: Array, wrench: Array, tcp: Array) -> Sheet:
     """`tcp` is (N, 7) x y z qw qx qy qz."""
-    audited = scene.options.fix_kuka_orientation and CONFIGS[scene.config].robot == "kuka"
+    audited = scene.fix_kuka_orientation and CONFIGS[scene.config].robot == "kuka"
     pose = tcp[:, [0, 1, 2, 6, 5, 4, 3] if audited else [0, 1, 2, 4, 5, 6, 3]]
     if (np.abs(np.linalg.norm(pose[:, 3:], axis=1) - 1) > 0.05).any():
         raise DataError(f"{name} holds quaternions that are not of unit length")
-    signals = {
-        names.EE_POSE: Signal(pose, names.POSE_COLUMNS, names.POSE_UNITS, "pose", "base"),
-        names.WRENCH: Signal(wrench, names.WRENCH_COLUMNS, names.WRENCH_UNITS, frame="base"),
-    }
-    return Stream(name, times, signals, least_gap=CAMERA_GAP_S * name.startswith("tcp"))
+    streams = [_stream("tcp", pose), _stream("force_torque", wrench)]
+    return Sheet(name, streams, times=times, least_gap=CAMERA_GAP_S if name.startswith("tcp") else 0)
 
 
-def _camera_stream(scene: Scene, key: str) -> Stream:
-    path, image_format = Path(scene.videos[key].path), scene.videos[key].format
-    name = f"the camera {names.camera_name(key)}"
+def _footage(scene: Scene, camera: str) -> Footage:
+    path, image_format = Path(scene.videos[camera].path), scene.videos[camera].format
+    name = f"the camera {camera}"
     camera_folder = next(parent.name for parent in path.parents if parent.name.startswith("cam_"))
     own_clock = path.with_name("timestamps.npy")
-    clock = load_npy(own_clock if own_clock.is_file() else scene.require(f"{camera_folder}/timestamps.npy"))
+    clock = load_npy(own_clock if own_clock.is_file() else find_file(scene.folders, f"{camera_folder}/timestamps.npy"))
     with reading(f"the timestamps of {name}"):
         stamps = np.array(clock[path.stem] if isinstance(clock, dict) else clock, np.float64).ravel()
     frames = count_frames(path)
@@ -240,8 +230,8 @@ def _camera_stream(scene: Scene, key: str) -> Stream:
         raise DataError(f"the timestamps of {name} are out of order, or not one for each frame of its video")
     times, numbers = np.unique(stamps[:frames] / 1000, return_index=True)
     decode = partial(video_frames, path, size=(image_format.height, image_format.width))
-    camera = Camera(image_format, partial(_read_video, path, image_format), numbers, decode=decode)
-    return Stream(name, times, cameras={key: camera}, splits=False, least_gap=CAMERA_GAP_S)
+    images = Camera(image_format, partial(_read_video, path, image_format), numbers, decode=decode)
+    return Footage(images, times, CAMERA_GAP_S, _calibration(scene, camera))
 
 
 def _read_video(path: Path, expected: ImageFormat, frames: Array, window: Window) -> Iterator[Array]:
@@ -256,46 +246,22 @@ def _read_video(path: Path, expected: ImageFormat, frames: Array, window: Window
         yield window.cut(grey[1]).astype(np.uint16) << 8 | window.cut(grey[0])
 
 
-def _calibration(scene: Scene, cameras: Sequence[str]) -> dict[str, Any]:
-    """By camera: intrinsics for the released size, and the marker's pose in the camera's frame, where they are known."""
-    folders = (root / str(scene.metadata["calib"]) for root in scene.calibrations if cameras)
-    folder = next((folder for folder in folders if folder.is_dir()), None)
-    calibration: dict[str, Any] = {}
-    for key in cameras if folder else ():
-        serial = names.camera_name(key).split("_")[1]
-        with reading(f"the calibration {folder}"):
-            intrinsics, extrinsics = (
-                _calibration_file(folder, name).get(serial) for name in ("intrinsics", "extrinsics")
-            )
-            entry = {}
-            if intrinsics is not None:
-                scale = scene.videos[key].format.width / CALIBRATED_WIDTH
-                entry["intrinsics"] = (np.array(intrinsics, float)[:3, :3] * [[scale], [scale], [1]]).tolist()
-            if extrinsics is not None and extrinsics[0] is not None:
-                entry["marker_to_camera"] = np.array(extrinsics[0], float).reshape(4, 4).tolist()
-        if entry and np.isfinite(np.concatenate([np.ravel(matrix) for matrix in entry.values()])).all():
-            calibration[key] = entry
-    return calibration
+def _calibration(scene: Scene, camera: str) -> dict[str, Any] | None:
+    """Intrinsics for the released size, and the marker's pose in the camera's frame, where they are known."""
+    folders = (root / str(scene.metadata["calib"]) for root in scene.calibrations)
+    if (folder := next((folder for folder in folders if folder.is_dir()), None)) is None:
+        return None
+    serial, entry = camera.split("_")[1], {}
+    with reading(f"the calibration {folder}"):
+        intrinsics, extrinsics = (_calibration_file(folder, name).get(serial) for name in ("intrinsics", "extrinsics"))
+        if intrinsics is not None:
+            scale = scene.videos[camera].format.width / CALIBRATED_WIDTH
+            entry["intrinsics"] = (np.array(intrinsics, float)[:3, :3] * [[scale], [scale], [1]]).tolist()
+        if extrinsics is not None and extrinsics[0] is not None:
+            entry["marker_to_camera"] = np.array(extrinsics[0], float).reshape(4, 4).tolist()
+    return entry if all(np.isfinite(matrix).all() for matrix in entry.values()) else None
 
 
 @lru_cache(maxsize=2)
 def _calibration_file(folder: Path, name: str) -> Any:
     return load_npy(folder / f"{name}.npy") if (folder / f"{name}.npy").is_file() else {}
-
-
-def _finished(episode: Episode) -> Episode:
-    signals = dict(episode.signals)
-    arm, gripper = signals[names.STATE], signals.pop(GRIPPER)
-    signals[names.STATE] = Signal(
-        np.hstack([arm.values, gripper.values]), (*(arm.names or ()), GRIPPER), (*(arm.units or ()), "m")
-    )
-    return replace(episode, signals=signals).in_float32()
-
-
-def _with_window(episode: Episode, force: Stream) -> Episode:
-    """Each frame gets the wrench at 100 Hz since the frame before, oldest first and ending at its own time."""
-    steps = np.arange(max(1, int(HIGH_RATE / episode.fps)))[::-1] / HIGH_RATE
-    times = episode.signals[names.SOURCE_TIME].values - steps
-    window = np.stack([np.interp(times, force.times, axis) for axis in force.signals[names.WRENCH].values.T], axis=-1)
-    signal = Signal(window.astype(np.float32), units=names.WRENCH_UNITS, frame="base")
-    return replace(episode, signals={**episode.signals, WRENCH_WINDOW: signal})

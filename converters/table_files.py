@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fr3ds.converters.table_columns import Column, Table
-from fr3ds.converters.units import split_unit
+from fr3ds.arrays import Array
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
-from fr3ds.episode import Array, LeftOut
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, reading
+from fr3ds.log import Sheet, Stream
+from fr3ds.mapping.units import split_unit
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".mat", ".npz")
 PROSE_SUFFIXES = (".txt", ".dat", ".log")  # tables only if they look like it
@@ -29,14 +30,15 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, head_only: bool = False) -> Sheet:
+    """With `head_only`, only the names of its streams count, so that text need not be read to its end."""
     _require_size(path, path.stat().st_size)
     with reading(path.name):
         if reader := {".parquet": _parquet, ".mat": _matlab, ".npz": _npz}.get(path.suffix.lower()):
             return _of_arrays(path, dict(reader(path)))
         from fr3ds.converters.table_text import read_text_table
 
-        return read_text_table(path)
+        return read_text_table(path, head_only)
 
 
 def _require_size(path: Path, size: int) -> None:
@@ -46,7 +48,7 @@ def _require_size(path: Path, size: int) -> None:
         )
 
 
-def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Table:
+def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Sheet:
     """A matrix `q` gives the columns q_1, q_2 and so on, whichever way round it is stored."""
     squeezed = {name: array.squeeze() for name, array in arrays.items()}
     matrices = {name: a.reshape(len(a), -1) for name, a in squeezed.items() if a.ndim in (1, 2) and a.size}
@@ -54,18 +56,15 @@ def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Table:
     if not matrices:
         raise DataError(f"{path.name} holds no array of numbers")
     rows = max(max(matrix.shape) for matrix in matrices.values())
-    columns: list[Column] = []
+    streams: list[Stream] = []
     for header, matrix in matrices.items():
         matrix = matrix.T if len(matrix) != rows and matrix.shape[1] > len(matrix) else matrix
         name, unit = split_unit(header)
-        if len(columns) + matrix.shape[1] > MAX_COLUMNS:
-            raise DataError(f"{path.name} has over {MAX_COLUMNS:,} columns, which is the limit")
-        for number, values in enumerate(matrix.T, start=1):
-            label = name if matrix.shape[1] == 1 else f"{name}_{number}"
-            columns.append(Column(label, unit, partial(np.asarray, values, np.float64), name))
-    return Table(
-        path, columns, tuple(LeftOut(name, "not a column of numbers") for name in arrays if name not in matrices)
-    )
+        streams.append(Stream(name, partial(np.asarray, matrix, np.float64), matrix.shape[1], unit))
+    if sum(stream.width for stream in streams) > MAX_COLUMNS:
+        raise DataError(f"{path.name} has over {MAX_COLUMNS:,} columns, which is the limit")
+    others = [LeftOut(name, "not a column of numbers") for name in arrays if name not in matrices]
+    return Sheet(path.name, streams, left_out=others)
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, Array]]:

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
+from fr3ds.arrays import Array
 from fr3ds.converters.cut_cell import RECENT_ROWS, is_cut
-from fr3ds.converters.table_columns import Column, Table
-from fr3ds.converters.units import split_unit, to_si
-from fr3ds.episode import Array, LeftOut
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError
+from fr3ds.log import Sheet, Stream
+from fr3ds.mapping.units import split_unit, to_si
 from fr3ds.signals.clock import DAY_S
 
 SAMPLED_LINES = 300
@@ -47,17 +48,21 @@ def looks_like_table(path: Path) -> bool:
         return _find_layout(_decode(file.read(2**16))) is not None
 
 
-def read_text_table(path: Path) -> Table:
-    text = _decode(path.read_bytes())
+def read_text_table(path: Path, head_only: bool = False) -> Sheet:
+    with path.open("rb") as file:
+        text = _decode(file.read(2**18 if head_only else -1))
     layout = _find_layout(text)
     if layout is None:
         raise DataError(f"{path.name} has no rows of numbers" if text.strip() else f"{path.name} is empty")
+    if head_only:
+        return Sheet(path.name, [Stream(name, partial(np.empty, 0), unit=unit) for name, unit in layout.headers])
     body = text.split("\n", layout.skipped_lines)[-1].rstrip(" \n\x00\x1a")
     if layout.separator == " ":
         body = re.sub(r"(?m)^ +| +$| +(?= )", "", body)
     left_out, end = [], len(body)
     while layout.starts_with_number and end > 0 and _FOOTER.fullmatch(last := body[body.rfind("\n", 0, end) + 1 : end]):
-        left_out += [LeftOut(f"the row {last[:20]!r}", "a summary below the samples")] * any(map(str.isalpha, last))
+        if any(map(str.isalpha, last)):
+            left_out.append(LeftOut(f"the row {last[:20]!r}", "a summary below the samples"))
         end -= len(last) + 1
     # The last row, if no newline vouches for it.
     open_row = body[body.rfind("\n") + 1 :] if end == len(body) and _ends_open(text) else ""
@@ -95,11 +100,11 @@ def read_text_table(path: Path) -> Table:
         cells = cells[:-1]
     if cut_short or in_quotes or in_last_cell:
         left_out.append(LeftOut("the last row", "it is cut short, as when a recording is interrupted"))
-    columns = [
-        Column(name, unit, partial(_numbers, cells[number], layout.decimal, name))
+    streams = [
+        Stream(name, partial(_numbers, cells[number], layout.decimal, name), unit=unit)
         for number, (name, unit) in enumerate(layout.headers)
     ]
-    return Table(path, columns, tuple(left_out))
+    return Sheet(path.name, streams, left_out=left_out)
 
 
 def _ends_open(text: str) -> bool:

@@ -1,17 +1,15 @@
-"""The record that every converter produces and the writer consumes."""
+"""The record that the mapping makes of a log, that each step changes, and that the writer consumes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError
-from fr3ds.names import SOURCE_TIME, is_gripper
-
-Array = NDArray[Any]
+from fr3ds.schema.groups import Group, Rotation, Timing
 
 MAX_FRAMES = 5_000_000  # per episode: 14 hours at 100 Hz
 MAX_IMAGE_SIDE = 8192
@@ -33,13 +31,10 @@ class Signal:
     values: Array
     names: tuple[str, ...] | None = None
     units: tuple[str, ...] | None = None
-    # Between samples: smooth is filtered and interpolated, held keeps the last value,
-    # pose is x y z qx qy qz qw.
-    sampling: Literal["smooth", "held", "pose"] = "smooth"
+    timing: Timing = Timing.SMOOTH
     frame: str | None = None
-    # For an action or a command: the state's column that follows each of the arm's columns.
-    drives: Mapping[int, int] = field(default_factory=dict)
-    written_as: str | None = None  # the source dataset's own key, if it is not the usual one
+    rotations: tuple[tuple[Rotation, tuple[int, ...]], ...] = ()  # columns that cannot be interpolated one by one
+    entry: tuple[str, tuple[int, ...]] | None = None  # the dtype and shape in info.json, where values are objects
 
 
 class Window(NamedTuple):
@@ -113,24 +108,50 @@ class Camera:
     read: Callable[[Array, Window], Iterator[Array]]
     frames: Array  # (T,) the source frame shown at each tick; never decreasing
     framing: Framing = Framing()
+    window: Window | None = None  # the part that is written, once that is decided
+    raw_counts: bool = False  # depth in a unit that the source does not state
     video: Path | None = None  # the file that `frames` counts in, if its packets may be copied
     # The frames as a decoder gives them, which an encoder can take without a detour through RGB.
     decode: Callable[[Array], Iterator[Any]] | None = None
 
 
 @dataclass(frozen=True)
+class Track:
+    """Signals and cameras that share a clock."""
+
+    name: str
+    times: Array  # (N,) increasing, s
+    signals: Mapping[str, Signal] = field(default_factory=dict)
+    cameras: Mapping[str, Camera] = field(default_factory=dict)
+    # Whether a long gap ends the episode. If not, the nearest image or last command stands, and that is noted.
+    splits: bool = True
+    least_gap: float = 0.0  # s
+    tares: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # by key: a window without load, in s
+
+
+@dataclass(frozen=True)
 class Episode:
-    """Named signals and cameras on one uniform clock of T ticks."""
+    """Named signals and cameras on one uniform clock of T ticks.
+
+    A raw log starts as `tracks` alone, with a single task. Its `fps` is then 0, unless its rows are frames.
+    """
 
     fps: float
     signals: Mapping[str, Signal]
     tasks: Array  # (T,) str objects; empty text where the source has none
     cameras: Mapping[str, Camera] = field(default_factory=dict)
+    tracks: tuple[Track, ...] = ()
+    groups: tuple[Group, ...] = ()
     robot: str | None = None
-    # What meta/fr3ds.json says about the whole dataset: "action", "action_ee", "licence", "credit".
+    # What meta/fr3ds.json says about the whole dataset: "action", "action_ee", "licence", "credit", "steps".
     declared: Mapping[str, Any] = field(default_factory=dict)
     # What it says about this episode: "source", "fingerprint", "filters", "tool", "calibration".
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    splits: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)  # further columns of its row in the episode table
+    listed_tasks: tuple[str, ...] = ()  # texts of that row that no frame has as its task
+    number: int | None = None  # in the dataset that it comes from, as long as its frames are the same
+    outdated: frozenset[str] = frozenset()  # features derived from values that a step has changed since
     notes: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
 
@@ -145,10 +166,12 @@ class Episode:
             cameras={key: replace(c, frames=c.frames[ticks]) for key, c in self.cameras.items()},
         )
 
-    def in_float32(self) -> "Episode":
-        """Every signal but the clock, which needs more digits."""
-        narrow = {key: replace(s, values=s.values.astype(np.float32)) for key, s in self.signals.items()}
-        return replace(self, signals={key: s if key == SOURCE_TIME else narrow[key] for key, s in self.signals.items()})
+    def with_feature(self, key: str, signal: Signal, groups: Iterable[Group]) -> "Episode":
+        others = (group for group in self.groups if group.feature != key)
+        return replace(self, signals={**self.signals, key: signal}, groups=(*others, *groups))
+
+    def declaring(self, **facts: Any) -> "Episode":
+        return replace(self, declared={**self.declared, **facts})
 
     def noting(self, note: str) -> "Episode":
         return replace(self, notes=(*self.notes, note))
@@ -158,8 +181,9 @@ class Episode:
         return replace(self, provenance={**self.provenance, **facts})
 
     def leaving_out(self, key: str, reason: str) -> "Episode":
-        signals = {name: signal for name, signal in self.signals.items() if name != key}
-        return replace(self, signals=signals, left_out=(*self.left_out, LeftOut(key, reason)))
+        signals = {name: s for name, s in self.signals.items() if name != key} if key in self.signals else self.signals
+        groups = tuple(group for group in self.groups if group.feature != key)
+        return replace(self, signals=signals, groups=groups, left_out=(*self.left_out, LeftOut(key, reason)))
 
     def check(self) -> None:
         """Raise `DataError` unless every stream has T finite entries."""
@@ -175,14 +199,6 @@ class Episode:
 def require_finite(name: str, values: Array) -> None:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise DataError(f"{name} holds NaN or infinity at frame {np.argwhere(~np.isfinite(values))[0, 0]}")
-
-
-def command_like(state: Signal, values: Array) -> Signal:
-    """A command whose columns are the state's, or its first ones."""
-    width = values.shape[1]
-    names, units = (state.names or ())[:width], (state.units or ())[:width]
-    drives = {column: column for column in range(width) if not (names and is_gripper(names[column]))}
-    return Signal(values, names or None, units or None, "held", drives=drives)
 
 
 def one_task(text: str, frames: int) -> Array:

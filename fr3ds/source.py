@@ -1,45 +1,51 @@
-"""What a converter is: it recognises a format, lists its episodes cheaply, and loads one."""
+"""What a reader is: it recognises a format, and lists its episodes with a way to read each."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fr3ds.episode import Episode, ImageFormat, check_length
-from fr3ds.errors import DataError, reading
-from fr3ds.rig import Rig
+from fr3ds.options import OptionGroup, Options
+from fr3ds.schema.groups import Convention
+
+if TYPE_CHECKING:
+    from fr3ds.log import Log
+
+Outcome = Literal["success", "failed", "unknown"]
+Commanded = Literal["nothing", "gripper", "arm"]  # how much of the leader's command is on record
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """The options that bear on how sources are read. `fr3ds convert --help` explains each."""
+@dataclass(frozen=True, eq=False)
+class Belongings:
+    """What a dataset holds beside its episodes. All of its outlines share one."""
 
-    rig: Rig | None = None
-    fps: float | None = None
-    config: int | None = None
-    task_ids: frozenset[int] | None = None
-    min_rating: int | None = None
-    licence: str | None = None
-    wrench_window: bool = False
-    fix_kuka_orientation: bool = False
+    root: Path
+    episodes: int
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the names in each feature
+    tasks: tuple[str, ...] = ()  # its table, in order
+    has_references: bool = False  # a column beside task_index points into that table
+    info: Mapping[str, Any] = field(default_factory=dict)  # the keys of info.json that the format does not define
+    entries: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # likewise, of each feature
+    modality: Mapping[str, Any] | None = None
+    files: tuple[str, ...] = ()  # beyond the format, from `root`
+    arrow_types: Mapping[str, Any] = field(default_factory=dict)  # of the columns that are not numbers
 
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What the pipeline must know of an episode before it loads any."""
+    """What is known of every episode before any is converted."""
 
-    frames: int
+    frames: int  # roughly, if the clock is uneven
     rate: float  # Hz
     state_names: tuple[str, ...]
-    cameras: Mapping[str, ImageFormat]
-    stamp: str  # changes whenever the episode's files do
-    commanded: Literal["arm", "gripper", "nothing"]  # how much of the leader's command is on record
-    convention: str | None = None  # of an action that the source has already
-    uneven: bool = False  # the rate is only typical, so the converter resamples
-    outcome: Literal["success", "failed", "unknown"] = "unknown"
-    keep_if_failed: bool = True
-    detail: Any = None  # the converter's own; it must pickle
+    cameras: Mapping[str, ImageFormat]  # by feature key
+    commanded: Commanded
+    convention: Convention | None = None  # of an action that the source has; None to make one from the state
+    uneven: bool = False  # the rate is only typical
+    splits: tuple[str, ...] = ()  # by which episodes are grouped
+    belongings: Belongings | None = None
 
     def __post_init__(self) -> None:
         check_length(self.frames)
@@ -47,43 +53,36 @@ class Outline:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """One episode of a source. Without an outline, `problem` or `discarded` says why. `discarded` comes first."""
+    """One episode of a source.
+
+    Without an `outline`, `read` is called before the next listing is asked for, and the numbers wait on disk.
+    With one, it is called later in a worker, so it must pickle. A dataset, being mapped already, gives an `Episode`.
+    """
 
     path: Path
     member: str = ""  # the episode's name inside `path`
-    outline: Outline | None = None
-    problem: str | None = None
+    read: "Callable[[], Log | Episode] | None" = None
+    outline: Callable[[], Outline] | None = None
+    stamp: Callable[[], str] | None = None  # changes whenever the episode's files do. Default: that of `path`
     discarded: str | None = None  # the recorder marked it as not to be used
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}: {self.member}" if self.member else str(self.path)
+    problem: str | None = None
+    outcome: Outcome = "unknown"
+    keep_if_failed: bool = True
 
 
 @dataclass(frozen=True)
-class Converter:
-    """A raw format. Its functions never write, and report bad data as `DataError`."""
+class Reader:
+    """A format. Its functions never write, and report bad data as `DataError`."""
 
     name: str
     description: str
-    recognises: Callable[[ReadOptions, Path], bool]
+    recognises: Callable[[Options, Path], bool]
     list_episodes: Callable[..., Iterator[Listing]]  # (options, path)
-    # (path, outline.detail, fps, cameras wanted) -> the episode, in pieces if its clock has long gaps.
-    # Only a source with uneven clocks uses the last two; the pipeline retimes the others.
-    load: Callable[[Path, Any, float, Sequence[str]], list[Episode]]
-    options: tuple[str, ...] = ()  # of `ReadOptions`, beside `fps`, that it uses
+    options: type[OptionGroup] | None = None  # a dataclass of its own options
+    mapped: bool = False  # its episodes are features already, so `--map` does not apply
     together: bool = False  # `list_episodes` gets all of its paths at once, since an episode can lie in several
     skips_bad: bool = False  # every download has bad episodes, so they are listed and do not stop the run
-    yields: int = 0  # in a folder, to formats with a lower number: notes in a table, or an earlier conversion
-
-
-def listed(path: Path, member: str, outline: Callable[[], Outline]) -> Listing:
-    """List one episode, so that damage in it does not hide its neighbours."""
-    try:
-        with reading("the episode"):
-            return Listing(path, member, outline())
-    except DataError as error:
-        return Listing(path, member, problem=str(error))
+    rank: int = 0  # in a folder it gives way to formats of a lower rank: notes in a table, or an earlier conversion
 
 
 def file_stamp(*paths: Path) -> str:

@@ -65,7 +65,7 @@ def write_with_fr3ds(root, episodes):
     for number, episode in enumerate(episodes):
         images = episode[AGENT]
         camera = Camera(video, lambda frames, window, images=images: images[frames], np.arange(len(images)))
-        clip, counts = encode_clip(camera, video, False, FPS, root.with_name(f"{root.name}-{number}.mp4"))
+        clip, counts = encode_clip(camera, video, FPS, root.with_name(f"{root.name}-{number}.mp4"))
         columns = {key: episode[key].astype(np.float32) for key in COLUMNS}
         finished.append(FinishedEpisode(columns, [(episode["task"], len(images))], {AGENT: clip}, {AGENT: counts}))
     features = _features(episodes) | {AGENT: video_feature(video, FPS, True)}

@@ -15,7 +15,7 @@ from scipy.io import savemat
 
 import fr3ds
 from fr3ds.converters.table_text import read_text_table
-from fr3ds.rig import BUILT_IN, load_rig
+from fr3ds.mapping.rig_file import BUILT_IN, load_rig
 from fr3ds.samples import grinding, rh20t
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.pickles import write_pickle_episode
@@ -87,7 +87,7 @@ def test_any_text_is_a_table_or_a_clear_error(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.csv"
     path.write_text(text, newline="")
     try:
-        assert len({len(column.read()) for column in read_text_table(path).columns}) == 1
+        assert len({len(column.read()) for column in read_text_table(path).streams}) == 1
     except fr3ds.DataError as error:
         assert "fuzz.csv" in str(error) or "column" in str(error)
 

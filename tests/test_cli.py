@@ -10,12 +10,13 @@ from typer.testing import CliRunner
 
 import fr3ds
 from fr3ds.cli.app import app
+from fr3ds.cli.convert import with_options
 
 COMMANDS = {
     f"{group} {command.callback.__name__}".strip(): command.callback
     for group, commands in [("", app), *((group.name, group.typer_instance) for group in app.registered_groups)]
     for command in commands.registered_commands
-}
+} | {"convert": with_options()}
 
 
 def run(*arguments):

@@ -54,14 +54,43 @@ def test_the_panda_drivers_placeholders_and_polarity(tmp_path, out):
     np.testing.assert_allclose(column(out, "observation.state"), TELEOP.state, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("columns", "last"), [([0, 1, 2, 3, 4, 5, 7], "gripper.pos"), ([*range(8)] * 2, "right_gripper.pos")]
-)
-def test_other_robots_get_no_franka_kinematics(tmp_path, out, columns, last):
-    folder = record(tmp_path, driver="panda")
-    rewrite(folder, lambda f: {key: f[key][columns] for key in ("joint_positions", "joint_velocities", "control")})
+def test_only_frankas_get_franka_kinematics(tmp_path, out):
+    folder, keys = record(tmp_path, driver="panda"), ("joint_positions", "joint_velocities", "control")
+    fr3ds.convert(folder, tmp_path / "one")
+    rewrite(folder, lambda frame: {key: np.tile(frame[key], 2) for key in keys})
+    result = fr3ds.convert(folder, tmp_path / "two")
+    assert result.features["action_ee"]["names"][5:7] == ["left_arm_drz", "right_arm_dx"]
+    one = column(tmp_path / "one", "action_ee")
+    np.testing.assert_array_equal(column(tmp_path / "two", "action_ee"), one[:, [*range(6), *range(6), 6, 6]])
+    rewrite(folder, lambda frame: {key: frame[key][[0, 1, 2, 3, 4, 5, 7]] for key in keys})
     result = fr3ds.convert(folder, out)
-    assert result.features["action"]["names"][-1] == last and "--urdf" in reasons(result)["action_ee"]
+    assert result.features["action"]["names"][-1] == "gripper.pos" and "--urdf" in reasons(result)["action_ee"]
+
+
+def test_the_yams_echo_of_the_command_is_no_state(tmp_path, out):
+    folder, commands = record(tmp_path, jitter=0), TELEOP.command[:, 1:].astype(float)
+    echoes = np.vstack([np.zeros((1, 7)), commands[:-1]])
+    for tick, path in enumerate(sorted(folder.iterdir(), key=lambda path: path.stem)):
+        frame = {"joint_positions": echoes[tick], "joint_velocities": (echoes[tick] - echoes[max(tick - 1, 0)]) / 0.01}
+        frame |= {"ee_pos_quat": np.zeros(7), "gripper_position": np.zeros(1), "control": commands[tick]}
+        path.write_bytes(pickle.dumps(frame))
+    result = fr3ds.convert(folder, out)
+    assert not {"observation.state", "observation.velocity"} & result.features.keys() and fr3ds.validate(out).ok
+    assert "--map state=last_command" in reasons(result)["last_command"]
+    assert meta(out, "fr3ds")["features"]["action"]["units"][-1] == "0 closed, 1 open"
+    np.testing.assert_array_equal(column(out, "action"), commands)
+    fr3ds.convert(folder, out, overwrite=True, mapping={"state": "last_command"})
+    np.testing.assert_allclose(column(out, "observation.state"), echoes, atol=1e-5)
+
+
+@pytest.mark.parametrize("gripper", [np.float64(0.3), np.array([0.3])])
+def test_mujocos_quaternions_have_w_first(tmp_path, out, gripper):
+    folder = record(tmp_path, jitter=0)
+    fr3ds.convert(folder, tmp_path / "real")
+    rewrite(folder, lambda f: {"ee_pos_quat": f["ee_pos_quat"][[0, 1, 2, 6, 3, 4, 5]], "gripper_position": gripper})
+    fr3ds.convert(folder, out)
+    for key in ("observation.ee_pose", "action_ee"):
+        np.testing.assert_array_equal(column(out, key), column(tmp_path / "real", key))
 
 
 def test_a_cut_off_recording_loses_only_its_last_frame(tmp_path, out):

@@ -52,7 +52,7 @@ def read(tmp_path_factory):
     def read(text):
         path.write_bytes(text.encode())
         table = read_text_table(path)
-        return table.columns[-1].read(), any(item.what == "the last row" for item in table.left_out)
+        return table.streams[-1].read(), any(item.what == "the last row" for item in table.left_out)
 
     return read
 

@@ -97,7 +97,7 @@ def test_a_colleagues_episodes_are_not_overwritten(hub, converted, tmp_path, out
     if not declared:
         (tmp_path / "theirs/meta/fr3ds.json").unlink()
     fr3ds.push(tmp_path / "theirs", REPO)
-    with pytest.raises(fr3ds.UsageError, match=r"holds 1 episode that .* lacks \(1\)"):
+    with pytest.raises(fr3ds.UsageError, match=r"holds 1 episode that .* lacks \(number 1 there\)"):
         fr3ds.push(out, REPO)
     assert fr3ds.convert(REPO, out, append=True, push=REPO).added == 1 and tagged(hub) == content(out)
     assert fr3ds.push(tmp_path / "theirs", REPO, replace=True).deleted

@@ -55,7 +55,7 @@ def test_a_modality_file_that_was_edited_on_the_hub_stays(hub, converted, out):
     [
         ({"fps": 5}, "lower the rate from 20 to 5"),
         ({"image_size": 16}, "from 128x96 to 16x16"),
-        ({"image_size": 224}, "crop"),
+        ({"image_size": 224}, "reframe"),
         ({"task": "preview"}, "change the task text of episode 0"),
         ({"ee_clip": True}, "clip action_ee"),
         ({"action": "recovered", "wn": 10}, "replace the leader's command"),

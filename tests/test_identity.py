@@ -10,11 +10,11 @@ import pytest
 from helpers import AGENT, DATA, cli, column, edit_json, edit_parquet, images, meta, table
 
 import fr3ds
-from fr3ds.pipeline import task
 from fr3ds.samples import grinding
 from fr3ds.samples.collector import write_collector_file
 from fr3ds.samples.images import card, read_card
 from fr3ds.samples.teleop import Teleop
+from fr3ds.steps import split
 
 RELEASED = Path(__file__).parent / "released"
 WRENCH = "observation.wrench"
@@ -67,7 +67,7 @@ def test_equal_numbers_with_other_images_are_another_episode(tmp_path, teleops, 
 
 
 def test_the_pieces_of_a_long_episode_are_told_apart(logs, out, monkeypatch):
-    monkeypatch.setattr(task, "MAX_VIDEO_S", 2)
+    monkeypatch.setattr(split, "MAX_VIDEO_S", 2)
     fr3ds.convert(logs, logs.parent / "whole", episodes=[0])
     assert len({origin["fingerprint"] for origin in meta(logs.parent / "whole", "fr3ds")["episodes"]}) == 2
     fr3ds.convert(logs.parent / "whole", out, episodes=[0])
@@ -176,3 +176,23 @@ def test_a_dataset_of_the_first_release_has_new_logs_tared_alike(tmp_path, out):
     raw = np.loadtxt(log, delimiter=",", skiprows=1)[:, -6:]
     np.testing.assert_allclose(column(out, WRENCH, 2)[:, 1], raw[:20, 0].mean() - raw[:, 0], atol=1e-4)
     assert meta(out, "fr3ds")["episodes"][1]["split"] == "test"
+
+
+@pytest.mark.parametrize("options", [{"image_size": 32}, {"fps": 10}])
+def test_a_log_and_its_dataset_are_one_recording_by_any_route(logs, tmp_path, out, options):
+    for source in (logs, grinding.write_table_episode(tmp_path / "run.csv", 3, 0))[: 1 + ("fps" in options)]:
+        fr3ds.convert(source, tmp_path / "whole", overwrite=True, fps=50 if source != logs else None)
+        fr3ds.convert(tmp_path / "whole", out, overwrite=True, **options)
+        assert fr3ds.convert(source, out, append=True).added == 0
+        fr3ds.convert(source, out, overwrite=True, **options)
+        assert fr3ds.convert(tmp_path / "whole", out, append=True).added == 0
+
+
+def test_a_grown_log_keeps_the_datasets_achieved_action(tmp_path, teleops, out):
+    start = Teleop(teleops[1].command[:30], teleops[1].state[:30], 20)
+    fr3ds.convert(write_collector_file(tmp_path / "a.hdf5", [teleops[0], start], size=None), out, action="achieved")
+    result = fr3ds.convert(
+        write_collector_file(tmp_path / "a.hdf5", teleops[:2], size=None), out, append=True, task="other"
+    )
+    assert result.completed == 1 and fr3ds.validate(out, expect_action="achieved").frames == 109
+    assert any("keeps the dataset's task text" in note for note in result.notes)

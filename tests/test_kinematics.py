@@ -1,7 +1,9 @@
+import re
+
 import h5py
 import numpy as np
 import pytest
-from helpers import column, meta, reasons
+from helpers import column, meta, reasons, write_motion
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -120,3 +122,24 @@ def test_nothing_is_derived_from_a_model_that_does_not_fit(logs, out):
     assert "action_ee" not in result.features and "action_ee" in reasons(result)
     with pytest.raises(fr3ds.DataError, match=r"demo_1.*does not follow"):
         fr3ds.convert(logs, out, ee_scale=0.1, overwrite=True)
+
+
+@pytest.mark.parametrize("shared_model", [False, True])
+def test_action_ee_for_two_arms_in_degrees(tmp_path, out, urdf, teleops, shared_model):
+    """The right arm of the model of both is turned by half a turn about z."""
+    if not shared_model:
+        arm = PLANAR_URDF.split("\n", 1)[1].replace('<link name="base"/>', "").removesuffix("</robot>")
+        left, right = (re.sub(r'(name|link)="(?!base)', rf'\1="{side}_', arm) for side in ("left", "right"))
+        right = right.replace(
+            '<axis xyz="0 0 1"/></joint>', '<origin rpy="0 0 3.141592653589793"/><axis xyz="0 0 1"/></joint>', 1
+        )
+        urdf.write_text(f'<robot name="two"><link name="base"/>{left}{right}</robot>')
+    names = ["right_elbow", "left_shoulder", "right_shoulder", "left_elbow"]
+    state, command = teleops[0].state[:, 2:6], teleops[0].command[:, 2:6]
+    named = dict.fromkeys(("observation.state", "action"), names)
+    write_motion(tmp_path / "source", [np.degrees(state)], [np.degrees(command)], names=named)
+    fr3ds.convert(tmp_path / "source", out, urdf=urdf, ee_frame="base")
+    deltas, labels = column(out, "action_ee"), meta(out, "info")["features"]["action_ee"]["names"]
+    for side, joints, sign in (("left", [1, 3], 1), ("right", [2, 0], 1 if shared_model else -1)):
+        first, moved = labels.index(f"{side}_arm_dx"), planar_tip(command[:, joints]) - planar_tip(state[:, joints])
+        np.testing.assert_allclose(deltas[:, first : first + 3] * 0.1, sign * moved, atol=1e-6)

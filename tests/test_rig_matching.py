@@ -28,3 +28,12 @@ def test_a_near_miss_is_an_error(pattern, tmp_path, out):
 @pytest.mark.parametrize("pattern", ["run_3", "run_200", "tuesday_*", "trial_2"])
 def test_an_entry_for_another_day_is_listed(pattern, tmp_path, out):
     assert any(note.endswith(f"fit no episode here: {pattern}") for note in convert_with(pattern, tmp_path, out).notes)
+
+
+@pytest.mark.parametrize("pattern", ["day_2", "day_2/state.csv", "day_2/*"])
+def test_files_of_one_name_are_told_apart_by_their_folders(pattern, tmp_path, out):
+    for number in (1, 2, 20):
+        write_table_episode(tmp_path / f"logs/day_{number}/state.csv", 0.5, number)
+    (tmp_path / "rig.toml").write_text(f'[[episodes]]\nmatch = ["{pattern}", "day_9/state.csv"]\nsplit = "test"')
+    fr3ds.convert(tmp_path / "logs", out, rig=tmp_path / "rig.toml")
+    assert [origin.get("split") for origin in meta(out, "fr3ds")["episodes"]] == [None, "test", None]

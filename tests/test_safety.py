@@ -29,7 +29,7 @@ def long_job(tmp_path_factory):
 
 
 def finished_parts(out):
-    return len(list(Workspace(out).parts.glob("*.json")))
+    return len(list(Workspace(out).parts.glob("*.record")))
 
 
 def start(logs, out, workers, parts):

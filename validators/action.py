@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Convention, Group, Kind
 from fr3ds.signals.convention import UNDECIDED, ActionStudy, GroupStudy, agrees, most_common
 from fr3ds.signals.motion import Motion

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.names import ACTION_EE, EE_DELTA_COLUMNS
 from fr3ds.schema.groups import Group, Kind, Mode, Role
 from fr3ds.validators.ee_kinematics import KINEMATICS, LIMIT, chains_of, check_kinematics

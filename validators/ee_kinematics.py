@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.schema import robot_of
-from fr3ds.episode import Array
 from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
 from fr3ds.schema.groups import Follower, Group, Kind, Mode, Role, Rotation
 from fr3ds.validators.findings import Check

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Kind, Role
 from fr3ds.validators.findings import Check
 from fr3ds.validators.scan import Scan

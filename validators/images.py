@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import Entry
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.validators.findings import DROP, REPAIR, RESTORE, Check, Frames
 from fr3ds.validators.scan import Scan

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fr3ds import names
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Group, Kind, Mode, Role
 from fr3ds.validators import joints
 from fr3ds.validators.columns import check_rate

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import check_shape
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
 
 BATCH_VALUES = 2**20

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.motion import motion_features, motion_of
 from fr3ds.dataset.read import Dataset, Entry
 from fr3ds.dataset.schema import schema_of
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 from fr3ds.schema.groups import Group, Kind, Mode, Role
 from fr3ds.schema.stated import StatedGroup

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Group
 from fr3ds.validators.findings import Frames
 

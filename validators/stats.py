@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.info import Feature
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.names import ACTION, STATE
 from fr3ds.schema.groups import Role

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Convention, Kind, units_differ
 from fr3ds.signals.convention import FAINT, ROUNDING, UNDECIDED, GroupStudy
 from fr3ds.signals.motion import Columns, Motion

@@ -28,7 +28,7 @@ for command in (
     simulate.simulate_chunks,
     push.push,
 ):
-    app.command()(command)
+    app.command(cls=convert.Deferred if command is convert.convert else None)(command)
 for name, summary, commands in (
     ("fdn", "Estimate the wrench without a sensor.", (fdn.spectrum, fdn.train, fdn.evaluate, fdn.export)),
     ("csp", "Study and augment actions by their spectrum.", (csp.spectrum, csp.augment, csp.divergence)),

@@ -1,121 +1,93 @@
-"""The options and output of `fr3ds convert`."""
+"""The options and output of `fr3ds convert`. Its options are those that its readers and steps define."""
 
+from collections.abc import Callable, Collection
+from dataclasses import Field
+from inspect import Parameter, Signature
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-from typer import Argument, Option
+import typer
+from typer.core import TyperCommand
 
 import fr3ds
 from fr3ds.cli import options
 from fr3ds.cli import push as push_command
 from fr3ds.cli.options import Json, option
 from fr3ds.cli.output import list_left_out, run_command, say, table
-from fr3ds.dataset.layout import INDEX_COLUMNS, FileSizes
+from fr3ds.dataset.layout import INDEX_COLUMNS
+from fr3ds.options import declared, flag_of
 from fr3ds.wording import ACTION_MEANINGS, count, some
 
 if TYPE_CHECKING:
     from fr3ds.pipeline.run import Conversion
 
 
-def convert(
-    sources: Annotated[list[Path], Argument(help="Log files, folders of logs, or datasets' folders or Hub ids.")],
-    output: Annotated[Path, option("The dataset's folder.", "DIR", "--output", "-o")],
-    source_format: Annotated[
-        str | None,
-        option("Read only this format: hdf5, gello, table, hydraulic, fdn, rh20t or lerobot.", "FORMAT", "--from"),
-    ] = None,
-    action: Annotated[
-        str,
-        option(
-            "auto (default): the leader's command where recorded, else the next state. "
-            "Or command, achieved, or recovered: an estimate of a command that was not recorded.",
-            "KIND",
-        ),
-    ] = "auto",
-    fps: Annotated[float | None, option("Resample to this rate. Default: the recorded one.", "HZ")] = None,
-    task: Annotated[str | None, option("The task text of every episode.", "TEXT")] = None,
-    episodes: Annotated[str | None, option("Only these, counted from 0 across the sources: 0-9,12.", "LIST")] = None,
-    drop_episodes: Annotated[str | None, option("All but these.", "LIST")] = None,
-    include_failed: Annotated[
-        bool | None,
-        option(
-            "Episodes marked as failed. Default: task files keep them, scene files do not.",
-            "",
-            "--include-failed/--exclude-failed",
-        ),
-    ] = None,
-    cameras: Annotated[
-        list[str] | None, option("Only these: agent,wrist. Default: those that all episodes have.", "LIST")
-    ] = None,
-    no_video: Annotated[bool, Option("--no-video", help="Leave out every camera.")] = False,
-    depth: Annotated[bool, Option("--depth", help="Write depth images too.")] = False,
-    image_size: Annotated[
-        int | None, option("Crop to a square and resize to N x N. Default: as recorded.", "N")
-    ] = None,
-    codec: Annotated[str | None, option("h264 (default) or av1. Without it, existing video is copied.", "NAME")] = None,
-    ee_scale: Annotated[float | None, option("Metres that are 1 in action_ee. Default: 0.1.", "M")] = None,
-    ee_rot_scale: Annotated[float | None, option("Radians that are 1 in action_ee. Default: 0.5.", "RAD")] = None,
-    ee_frame: Annotated[str | None, option("The frame of action_ee: ee (default) or base.", "FRAME")] = None,
-    ee_clip: Annotated[bool, Option("--ee-clip", help="Clip action_ee to -1..1.")] = False,
-    urdf: Annotated[Path | None, option("The robot's model, for action_ee. A Franka needs none.", "FILE")] = None,
-    ee_link: Annotated[str | None, option("The URDF's tool link. Default: the end of the arm.", "NAME")] = None,
-    rig: Annotated[str | None, option("Tables: a TOML file of columns, axes, tare windows and splits.", "FILE")] = None,
-    mapping: Annotated[
-        list[str] | None,
-        option("Tables: a feature's columns, as 'wrench=ch*' or 'state=2-7[deg]'.", "F=COLUMNS", "--map"),
-    ] = None,
-    config: Annotated[int | None, option("RH20T: the configuration, if the sources hold several.", "N")] = None,
-    task_ids: Annotated[str | None, option("RH20T: only these tasks: 1-5,12.", "LIST")] = None,
-    min_rating: Annotated[int | None, option("RH20T: only scenes rated this or better. Default: 2.", "N")] = None,
-    licence: Annotated[str | None, option("RH20T: only scenes under cc-by-sa-4.0, or cc-by-nc-4.0.", "ID")] = None,
-    wrench_window: Annotated[
-        bool, Option("--wrench-window", help="RH20T: keep the 100 Hz wrench, as a window per frame.")
-    ] = False,
-    fix_kuka_orientation: Annotated[
-        bool, Option("--fix-kuka-orientation", help="RH20T: swap the KUKA's qx and qz, as one audit advises.")
-    ] = False,
-    follower: options.Follower = None,
-    wn: options.Wn = None,
-    delay_ms: options.DelayMs = None,
-    data_file_mb: Annotated[
-        float, Option(help="Start a new data file at this size.", metavar="MB")
-    ] = FileSizes.data_mb,
-    video_file_mb: Annotated[
-        float, Option(help="Start a new video file at this size.", metavar="MB")
-    ] = FileSizes.video_mb,
-    files_per_chunk: Annotated[
-        int, Option(help="Files in each chunk folder.", metavar="N")
-    ] = FileSizes.files_per_chunk,
-    workers: Annotated[int | None, option("Cores to use. Default: all.", "N")] = None,
-    engine: Annotated[str, option("local (default), or ray: a cluster that shares these folders.", "NAME")] = "local",
-    output_format: Annotated[
-        str, option("v3.0 (default), or v2.1 for openpi and GR00T.", "VERSION", "--format")
-    ] = "v3.0",
-    append: Annotated[bool, Option("--append", help="Add the episodes that the dataset at the output lacks.")] = False,
-    push: Annotated[str | None, option("Then publish it on the Hub, as `fr3ds push` does.", "OWNER/NAME")] = None,
-    public: options.Public = False,
-    overwrite: options.Overwrite = False,
-    skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad episodes, and list them.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be written.")] = False,
-    as_json: Json = False,
-) -> None:
+def convert() -> None:
     """Convert logs into a LeRobot dataset.
 
     The output appears whole or not at all. After an interruption, the same command resumes.
 
     Example: fr3ds convert logs/ -o dataset --image-size 224
     """
-    given = dict(locals())
-    del given["as_json"], given["no_video"]
-    given |= {
-        "episodes": options.numbers(episodes),
-        "drop_episodes": options.numbers(drop_episodes),
-        "task_ids": options.numbers(task_ids),
-        "cameras": options.words(cameras),
-        "video": not no_video,
-    }
-    run_command(lambda: fr3ds.convert(**given, progress=True), show, as_json, "Run the same command to resume.")
+
+
+class Deferred(TyperCommand):
+    """Gets its options when it is called, since the readers and steps that define them are slow to import."""
+
+    def make_context(self, *arguments: Any, **settings: Any) -> Any:
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command("convert")(with_options())
+        return typer.main.get_command(app).make_context(*arguments, **settings)
+
+
+def with_options() -> Callable[..., None]:
+    from fr3ds.commands.convert import option_groups
+
+    entries = {entry.name: entry for entry in declared(option_groups())}
+
+    def command(sources: list[Path], output: Path, as_json: bool, **typed: Any) -> None:
+        given = {name: _as_typed(entries[name])[1](value) for name, value in typed.items()}
+        run_command(
+            lambda: fr3ds.convert(sources, output, progress=True, **given),
+            show,
+            as_json,
+            "Run the same command to resume.",
+        )
+
+    kind = Parameter.KEYWORD_ONLY
+    logs = typer.Argument(help="Log files, folders of logs, or datasets' folders or Hub ids.")
+    parameters = [
+        Parameter("sources", kind, annotation=Annotated[list[Path], logs]),
+        Parameter("output", kind, annotation=Annotated[Path, option("The dataset's folder.", "DIR", "--output", "-o")]),
+        *map(_parameter, entries.values()),
+        Parameter("as_json", kind, default=False, annotation=Json),
+    ]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__doc__, command.__annotations__ = convert.__doc__, {}
+    return command
+
+
+def _parameter(entry: Field[Any]) -> Parameter:
+    described = option(entry.metadata["help"], entry.metadata["metavar"], flag_of(entry))
+    default = False if entry.default is True else entry.default
+    return Parameter(
+        entry.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[_as_typed(entry)[0], described]
+    )
+
+
+def _as_typed(entry: Field[Any]) -> tuple[Any, Callable[[Any], Any]]:
+    """An option's type on the command line, and what turns that into its value."""
+    kinds = get_args(entry.type) or (entry.type,)
+    if entry.default is True:
+        return bool, lambda given: not given
+    if Collection[int] in kinds:
+        return str | None, options.numbers
+    if Collection[str] in kinds:
+        return list[str] | None, options.words
+    if any(map(get_origin, kinds)):  # repeated, and never cut at commas
+        return list[str] | None, lambda given: given or None
+    return (str | None if Path in kinds else entry.type), lambda given: given
 
 
 def headline(result: "Conversion") -> str:
@@ -126,7 +98,9 @@ def show(result: "Conversion") -> None:
     verb = "Would write" if result.dry_run else "Wrote" if result.added else "Nothing to add to"
     say(f"{verb} {result.output}: {headline(result)}", bold=True)
     if result.already_there or result.added != result.episodes:
-        say(f"Added {count(result.added, 'episode')}; {result.already_there:,} in the sources were there already")
+        completed = f", completed {result.completed:,}" if result.completed else ""
+        added = count(result.added - result.completed, "episode")
+        say(f"Added {added}{completed}; {result.already_there:,} in the sources were there already")
     if result.resumed:
         say(f"Resumed: {count(result.resumed, 'episode')} from an earlier run")
     if result.action:

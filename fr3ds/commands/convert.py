@@ -1,67 +1,53 @@
 """`fr3ds convert`."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
+from typing import Any
 
-from fr3ds.converters import CONVERTERS
-from fr3ds.dataset.layout import VERSION, FileSizes
-from fr3ds.errors import DataError, Fr3dsError, UsageError, require_choice, require_range
-from fr3ds.follower.parameters import FollowerChoice
-from fr3ds.follower.saved import load_follower
+from fr3ds.converters import READERS
+from fr3ds.dataset.layout import VERSION
+from fr3ds.errors import DataError, Fr3dsError, UsageError, require_choice
 from fr3ds.hub.fetch import is_on_hub, open_dataset
-from fr3ds.pipeline.options import EeOptions, Options
-from fr3ds.pipeline.run import Appending, Conversion, Execution, run
-from fr3ds.rig import choose_rig
-from fr3ds.source import ReadOptions
+from fr3ds.mapping.options import MappingOptions
+from fr3ds.options import OptionGroup, Options, declared, option
+from fr3ds.pipeline.options import Execution, Output, Selection
+from fr3ds.pipeline.run import Conversion, Toolkit, run
+from fr3ds.steps import STEPS
+from fr3ds.steps.action import ActionOptions
+from fr3ds.steps.cameras import CameraOptions
+
+
+@dataclass(frozen=True)
+class ConvertOptions(OptionGroup):
+    source_format: str | None = option(None, f"Read only this format: {', '.join(READERS)}.", "FORMAT", "--from")
+    push: str | None = option(None, "Then publish it on the Hub, as `fr3ds push` does.", "OWNER/NAME")
+    public: bool = option(False, "Make a new repo public. Default: private.")
+
+    def __post_init__(self) -> None:
+        if self.source_format is not None:
+            require_choice("--from", self.source_format, READERS)
+        if self.public and not self.push:
+            raise UsageError("--public goes with --push.")
+
+
+def option_groups() -> list[type[OptionGroup]]:
+    """All that `convert` takes, in the order of its help."""
+    of_steps = (step.options for step in reversed(STEPS))
+    of_readers = (reader.options for reader in READERS.values())
+    groups = (Execution, Output, Selection, *of_steps, MappingOptions, *of_readers, ConvertOptions)
+    return list(dict.fromkeys(filter(None, groups)))
+
+
+def toolkit() -> Toolkit:
+    unchanged = Options({ActionOptions: ActionOptions(keep=True)})
+    return Toolkit(list(READERS.values()), STEPS, unchanged, _require_sound)
 
 
 def convert(
-    sources: str | Path | Sequence[str | Path],
-    output: str | Path,
-    *,
-    source_format: str | None = None,
-    action: str = "auto",
-    fps: float | None = None,
-    task: str | None = None,
-    episodes: Collection[int] | None = None,
-    drop_episodes: Collection[int] | None = None,
-    include_failed: bool | None = None,
-    cameras: Collection[str] | None = None,
-    video: bool = True,
-    depth: bool = False,
-    image_size: int | None = None,
-    codec: str | None = None,
-    ee_scale: float | None = None,
-    ee_rot_scale: float | None = None,
-    ee_frame: str | None = None,
-    ee_clip: bool = False,
-    urdf: str | Path | None = None,
-    ee_link: str | None = None,
-    rig: str | Path | None = None,
-    mapping: Mapping[str, str] | Sequence[str] | None = None,
-    config: int | None = None,
-    task_ids: Collection[int] | None = None,
-    min_rating: int | None = None,
-    licence: str | None = None,
-    wrench_window: bool = False,
-    fix_kuka_orientation: bool = False,
-    follower: str | Path | None = None,
-    wn: float | None = None,
-    delay_ms: float | None = None,
-    data_file_mb: float = FileSizes.data_mb,
-    video_file_mb: float = FileSizes.video_mb,
-    files_per_chunk: int = FileSizes.files_per_chunk,
-    workers: int | None = None,
-    engine: str = "local",
-    output_format: str = VERSION,
-    append: bool = False,
-    push: str | None = None,
-    public: bool = False,
-    overwrite: bool = False,
-    skip_bad: bool = False,
-    dry_run: bool = False,
-    progress: bool = False,
+    sources: str | Path | Sequence[str | Path], output: str | Path, *, progress: bool = False, **given: Any
 ) -> Conversion:
     """Convert raw logs or LeRobot datasets, given as files, folders or Hub ids, into one LeRobot dataset.
 
@@ -71,68 +57,40 @@ def convert(
 
     Raises `DataError` for a bad episode and `UsageError` when the conversion cannot run.
     """
+    options = Options.of(option_groups(), given)
+    own, how = options[ConvertOptions], options[Execution]
     sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise UsageError("Give at least one file or folder to convert.")
-    if source_format is not None:
-        require_choice("--from", source_format, CONVERTERS)
-    require_range("--workers", workers, 1, 1024)
-    require_choice("--engine", engine, ("local", "ray"))
-    version = "v" + str(output_format).lower().removeprefix("v")
-    if append and (overwrite or version != VERSION):
+    if how.append and (how.overwrite or options[Output].version != VERSION):
         raise UsageError("--append cannot go with --overwrite or --format. Append to a v3.0 dataset, and convert that.")
-    if public and not push:
-        raise UsageError("--public goes with --push.")
-    if push:
+    if own.push:
         from fr3ds.commands import push as publishing  # the Hub's client is slow to import
 
-        publishing.require_pushable(push)
-    options = Options(
-        action=action,
-        fps=fps,
-        task=task,
-        episodes=episodes,
-        drop_episodes=drop_episodes or (),
-        include_failed=include_failed,
-        cameras=[cameras] if isinstance(cameras, str) else cameras,
-        video=video,
-        depth=depth,
-        image_size=image_size,
-        codec=codec,
-        ee=EeOptions(ee_scale, ee_rot_scale, ee_frame, ee_clip, Path(urdf).expanduser() if urdf else None, ee_link),
-        follower=FollowerChoice(load_follower(follower), wn, delay_ms),
-        reading=ReadOptions(
-            rig=choose_rig(rig, mapping),
-            fps=fps,
-            config=config,
-            task_ids=frozenset(task_ids) if task_ids else None,
-            min_rating=min_rating,
-            licence=licence and licence.lower(),
-            wrench_window=wrench_window,
-            fix_kuka_orientation=fix_kuka_orientation,
-        ),
-        version=version,
-        sizes=FileSizes(data_file_mb, video_file_mb, files_per_chunk),
-        skip_bad=skip_bad,
+        publishing.require_pushable(own.push)
+    located = dict(_locate(source, options[CameraOptions].video) for source in sources)
+    only = READERS[own.source_format] if own.source_format else None
+    result = run(located, Path(output).expanduser(), toolkit(), options, only, progress)
+    if not own.push or how.dry_run:
+        return result
+    try:
+        return replace(result, pushed=publishing.push(result.output, own.push, public=own.public, progress=progress))
+    except Fr3dsError as error:
+        again = f"fr3ds push {quote(str(result.output))} {own.push}"
+        raise type(error)(f"{error}\n{result.output} is written, so only the push is left to do: `{again}`.") from error
+
+
+def _signature() -> inspect.Signature:
+    """With each option in the place of `**given`."""
+    *fixed, _ = inspect.signature(convert).parameters.values()
+    options = (
+        inspect.Parameter(entry.name, inspect.Parameter.KEYWORD_ONLY, default=entry.default, annotation=entry.type)
+        for entry in declared(option_groups())
     )
-    converters = [CONVERTERS[source_format]] if source_format else list(CONVERTERS.values())
-    how = Execution(
-        workers,
-        engine,
-        overwrite,
-        Appending(_require_sound, CONVERTERS["lerobot"]) if append else None,
-        dry_run,
-        progress,
-    )
-    result = run(
-        dict(_locate(source, video) for source in sources), Path(output).expanduser(), converters, options, how
-    )
-    if push and not dry_run:
-        try:
-            return replace(result, pushed=publishing.push(result.output, push, public=public, progress=progress))
-        except Fr3dsError as error:
-            raise type(error)(f"{error}\n{result.output} is written; `fr3ds push` publishes it.") from error
-    return result
+    return inspect.Signature([*fixed, *options], return_annotation=Conversion)
+
+
+convert.__signature__ = _signature()  # type: ignore[attr-defined]
 
 
 def _locate(source: str | Path, video: bool) -> tuple[Path, str]:
@@ -150,5 +108,5 @@ def _require_sound(dataset: Path) -> None:
     errors = [f for f in validate(dataset, select=["scan", "structure", "tasks"]).findings if f.severity == "error"]
     if errors:
         raise DataError(
-            f"Cannot append to {dataset}: {errors[0].message}. `fr3ds convert {dataset} -o FIXED` repairs it first."
+            f"Cannot append to {dataset}: {errors[0].message}. `fr3ds validate {quote(str(dataset))}` says how to repair it."
         )

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.csp.bands import dct
 from fr3ds.csp.chunks import MAX_CHUNK, Chunks, load_chunks
-from fr3ds.episode import Array, LeftOut
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, require_range
 from fr3ds.views.figure import plot_path
 

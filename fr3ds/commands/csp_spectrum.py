@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.csp.bands import dct, idct
 from fr3ds.csp.chunks import Chunks, load_chunks
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
 from fr3ds.schema.groups import Convention

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array, LeftOut
+from fr3ds.arrays import Array
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, needing_extra
 from fr3ds.fdn import metrics
 from fr3ds.fdn.feed import FedEpisode, Feed

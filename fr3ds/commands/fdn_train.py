@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array, LeftOut
+from fr3ds.arrays import Array
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, UsageError, needing_extra, require_new_folder, require_range
 from fr3ds.fdn.config import MODALITIES, Config
 from fr3ds.fdn.feed import Feed

@@ -7,7 +7,8 @@ from itertools import product
 from pathlib import Path
 from shlex import quote
 
-from fr3ds.episode import Array, LeftOut
+from fr3ds.arrays import Array
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, UsageError, require_choice, require_range
 from fr3ds.follower.chunks import ACT_DECAY, EXECUTORS, Course, Run, course_of, run_course, schedule_of
 from fr3ds.follower.demonstrations import Demonstrations, load_demonstrations

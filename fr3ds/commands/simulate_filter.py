@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fr3ds.episode import Array, LeftOut
+from fr3ds.arrays import Array
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError
 from fr3ds.follower.demonstrations import load_demonstrations
 from fr3ds.follower.filter import respond

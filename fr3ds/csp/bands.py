@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import require_range
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.motion import load_motion
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, require_range
 from fr3ds.hub.fetch import open_dataset
 from fr3ds.schema.groups import Convention

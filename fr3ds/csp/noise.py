@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.csp.chunks import load_chunks
-from fr3ds.episode import Array
 from fr3ds.errors import UsageError, require_choice
 
 LEVELS = {"small": 0.1, "large": 0.3}

@@ -7,12 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.data_file import DataFile
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import Entry, rows_of
 from fr3ds.dataset.video_index import decode_frames, index_video
-from fr3ds.episode import Array, Camera, Window
+from fr3ds.episode import Camera, Window
 from fr3ds.errors import DataError, reading
 
 

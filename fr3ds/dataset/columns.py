@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.info import NUMERIC_DTYPES
 from fr3ds.dataset.layout import INDEX_COLUMNS
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 
 Features = Mapping[str, Mapping[str, Any]]  # as in info.json

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.damage import describe_damage, require_file
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.source import file_stamp
 

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from fr3ds.episode import Array, DepthScale
+from fr3ds.arrays import Array
+from fr3ds.episode import DepthScale
 
 MAX_CODE = 4095
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import Features, parquet_writer
 from fr3ds.dataset.fields import json_text
 from fr3ds.dataset.stats import stats_entry
 from fr3ds.dataset.video_join import Clip, VideoWriter
-from fr3ds.episode import Array
 
 
 class V2Files:

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import Features, nested_lists, parquet_writer
 from fr3ds.dataset.fields import field_column, is_field
 from fr3ds.dataset.stats import STATISTICS
 from fr3ds.dataset.video_join import Clip, VideoWriter
-from fr3ds.episode import Array
 
 EPISODES_PER_FILE = 1000  # each is a row group, and readers parse a file's whole footer
 

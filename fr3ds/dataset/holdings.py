@@ -1,5 +1,6 @@
 """Find an episode in a dataset by what was recorded, since recorders rename and renumber episodes."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -10,14 +11,16 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import images_at, open_camera
 from fr3ds.dataset.identity import declared_origins, fingerprint
 from fr3ds.dataset.info import Info
 from fr3ds.dataset.read import Dataset, Entry
-from fr3ds.episode import Array
+from fr3ds.dataset.schema import schema_of
 from fr3ds.errors import DataError
 from fr3ds.names import ACTION, ACTION_EE, SOURCE_TIME
+from fr3ds.schema.groups import Timing
 from fr3ds.signals.resample import HALF_WIDTH
 
 UNSETTLED_FRAMES = HALF_WIDTH + 1  # at a cut: filters and the next state reach this far ahead
@@ -96,7 +99,7 @@ class Holdings:
     def _by_source(self, take: Take, held: Take) -> Likeness | None:
         """A record outlives an edit by another tool, so it counts only if it explains how the numbers differ."""
         explained = take.frames != held.frames or any(
-            _steps(take.origin, name) != _steps(held.origin, name) for name in ("applied", "filters")
+            _steps(take.origin, name) != _steps(held.origin, name) for name in ("applied", "filters", "retimed")
         )
         close = explained or all(_agreement(take, held, key, take.frames, 1e-4) == 1 for key in self.keys)
         return Likeness.SAME_SOURCE if close else None
@@ -113,9 +116,12 @@ class Holdings:
         return None
 
 
-def recorded_keys(info: Info) -> list[str]:
-    """The columns that were recorded, as far as a dataset tells: all but its indices and `action_ee`."""
-    numeric = [key for key, feature in info.features.items() if feature.numeric and key not in layout.INDEX_COLUMNS]
+def recorded_keys(dataset: Dataset) -> list[str]:
+    """The numbers that were recorded, as far as a dataset tells: not its indices, references or `action_ee`."""
+    timing = schema_of(dataset).timing
+    numeric = [
+        key for key, f in dataset.info.features.items() if f.numeric and timing.get(key) not in (None, Timing.REFERENCE)
+    ]
     return [key for key in numeric if key != ACTION_EE or ACTION not in numeric]
 
 
@@ -152,7 +158,7 @@ def _open_alike(first: Take, second: Take) -> bool:
 
 
 def _steps(origin: Mapping[str, Any], name: str) -> str:
-    return str(origin.get(name) or "").replace("(", "[").replace(")", "]")
+    return json.dumps(origin.get(name) or None, sort_keys=True)
 
 
 def _agreement(first: Take, second: Take, key: str, frames: int, tolerance: float) -> float:
@@ -175,6 +181,8 @@ def _footage_differs(first: Take, second: Take) -> bool:
     end = min((take.frames - 1) / take.fps for take in (first, second))
     times = np.unique([0, end if first.fps == second.fps else np.floor(end)])
     for key in sorted(first.cameras.keys() & second.cameras.keys()):
+        if first.origin.get("crops", {}).get(key) != second.origin.get("crops", {}).get(key):
+            continue  # they show other parts of the scene
         try:
             ours, theirs = (take.cameras[key](np.rint(times * take.fps).astype(int)) for take in (first, second))
             if any(_images_differ(a, b) for a, b in zip(ours, theirs, strict=True)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 
 FIRST_OPENING_S = 0.25
 Origin = dict[str, Any]  # an entry of `episodes` in meta/fr3ds.json

@@ -4,22 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.read import Dataset
 from fr3ds.dataset.schema import robot_of, schema_of
-from fr3ds.episode import Array, require_finite
+from fr3ds.episode import require_finite
 from fr3ds.errors import DataError
-from fr3ds.names import ACTION, COMMAND, STATE, WRENCH
+from fr3ds.names import WRENCH
 from fr3ds.schema.groups import Kind, Role, Schema
-from fr3ds.schema.queries import MAIN_KEYS, motion_keys_by_role
+from fr3ds.schema.queries import motion_keys_by_role
 from fr3ds.signals.motion import Motion, join_columns
-
-_STANDARD_KEYS = {Role.STATE: STATE, Role.ACTION: ACTION, Role.COMMAND: COMMAND}
-
-
-def motion_keys(dataset: Dataset) -> dict[str, str]:
-    """The dataset's own key for each of `observation.state`, `action` and the command that it has as one feature."""
-    found = {standard: dataset.first_key(*MAIN_KEYS[role]) for role, standard in _STANDARD_KEYS.items()}
-    return {standard: key for standard, key in found.items() if key}
 
 
 def motion_features(dataset: Dataset, schema: Schema | None = None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError
 
 LANGUAGE = "language"

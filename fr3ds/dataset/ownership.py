@@ -1,7 +1,9 @@
 """Which files in a folder or a repo are a dataset's own. fr3ds deletes no other file."""
 
 import hashlib
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +28,10 @@ def is_numbered_data(name: str) -> bool:
     return _DATA_FILE.fullmatch(name) is not None
 
 
+def is_numbered_video(name: str) -> bool:
+    return _VIDEO_FILE.fullmatch(name) is not None
+
+
 def is_read_as_dataset(name: str) -> bool:
     """lerobot takes every such file for a part of the dataset, whatever the episode table says."""
     return _READ_AS_DATASET.fullmatch(name) is not None
@@ -41,7 +47,7 @@ def owned_files(dataset: Dataset) -> set[str]:
         owned |= {path.relative_to(root).as_posix() for path in paths if path}
     except DataError:  # without its table, a dataset is known only by the format's numbered names
         owned |= set(filter(is_numbered_data, _names(root, "data/*/*")))
-        owned |= set(filter(_VIDEO_FILE.fullmatch, _names(root, "videos/*/*/*")))
+        owned |= set(filter(is_numbered_video, _names(root, "videos/*/*/*")))
     return owned | unchanged_side_files(dataset)
 
 
@@ -52,6 +58,11 @@ def unchanged_side_files(dataset: Dataset) -> set[str]:
         present = {name: dataset.root / name for name in written if ".." not in name.split("/") and name[:1] != "/"}
         return {name for name, path in present.items() if path.is_file() and file_digest(path) == written[name]}
     return set()
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """All that is not a folder, at any depth. Links to folders are neither listed nor followed."""
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def file_digest(path: Path) -> str:

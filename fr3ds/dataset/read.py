@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import data_file, open_parquet
@@ -20,7 +21,6 @@ from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read
 from fr3ds.dataset.opaque import cells, declared_type
 from fr3ds.dataset.splits import Splits
 from fr3ds.dataset.stats import pool
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, UsageError, reading
 
 if TYPE_CHECKING:

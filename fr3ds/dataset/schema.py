@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.data_file import open_parquet
 from fr3ds.dataset.info import read_json
 from fr3ds.dataset.read import Dataset
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.schema.features import may_be_reference, role_of, timing_of
 from fr3ds.schema.groups import Schema

@@ -9,10 +9,11 @@ from typing import Any
 import av
 from av.video.frame import PictureType
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.depth import code_by_millimetre
 from fr3ds.dataset.scaler import scaler
 from fr3ds.dataset.video_join import frame_rate
-from fr3ds.episode import Array, ImageFormat
+from fr3ds.episode import ImageFormat
 
 KEYFRAME_INTERVAL = 2  # training reads frames at random
 RGB_PIX_FMT = "yuv420p"

@@ -10,10 +10,11 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.damage import describe_damage, require_file
 from fr3ds.dataset.depth import millimetre_by_code
 from fr3ds.dataset.scaler import scaler
-from fr3ds.episode import Array, DepthScale, Window
+from fr3ds.episode import DepthScale, Window
 from fr3ds.errors import DataError, reading
 from fr3ds.source import file_stamp
 

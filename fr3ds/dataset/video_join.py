@@ -11,9 +11,9 @@ from typing import Any
 import av
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.layout import MAX_VIDEO_S, TOLERANCE_S
 from fr3ds.dataset.video_index import VideoIndex, open_video
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import Features, huggingface_metadata, to_arrow
 from fr3ds.dataset.fields import field_types, fields_of, unwritable_fields
@@ -22,7 +23,6 @@ from fr3ds.dataset.opaque import declared_type, from_cells
 from fr3ds.dataset.splits import TRAIN, Splits
 from fr3ds.dataset.stats import Spool, Tally, stats_entry
 from fr3ds.dataset.video_join import Clip
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 from fr3ds.schema.groups import Group
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError, UsageError, needing_extra, reading
 from fr3ds.fdn.feed import arrange, channel_mask
 from fr3ds.fdn.filters import CausalInputs

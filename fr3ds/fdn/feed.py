@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fr3ds.episode import Array, LeftOut
+from fr3ds.arrays import Array
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, UsageError
 from fr3ds.fdn.config import MODALITIES, Config
 from fr3ds.fdn.filters import band_matrix

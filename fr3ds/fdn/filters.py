@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 
 BUTTERWORTH_ORDER = 4
 DERIVATIVE_S, DERIVATIVE_DEGREE = 0.3, 3  # 31 samples at 100 Hz

@@ -6,7 +6,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.fdn.filters import band_filter
 
 RMS_WINDOW_S = 0.1

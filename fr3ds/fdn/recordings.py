@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fr3ds import names
+from fr3ds.arrays import Array
 from fr3ds.dataset.identity import declared_origins, fingerprint
 from fr3ds.dataset.read import Dataset
 from fr3ds.dataset.schema import schema_of
 from fr3ds.dataset.splits import TRAIN
-from fr3ds.episode import Array, require_finite
+from fr3ds.episode import require_finite
 from fr3ds.errors import DataError
 from fr3ds.fdn.filters import CausalInputs, band_filter
 from fr3ds.hub.fetch import open_dataset

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import UsageError, reading
 from fr3ds.fdn.feed import Batch, Batches
 from fr3ds.fdn.graph import open_session, with_variance_floor

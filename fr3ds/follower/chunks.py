@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import UsageError
 from fr3ds.follower.executor import PHASE, PROGRESS, TIME, Schedule, run_policy
 from fr3ds.follower.filter import Kernel

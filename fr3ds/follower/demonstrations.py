@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.motion import load_motion
 from fr3ds.dataset.schema import schema_of
-from fr3ds.episode import Array, LeftOut
+from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError, require_choice
 from fr3ds.follower.reaches import reaches
 from fr3ds.hub.fetch import open_dataset

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.follower.filter import Kernel, Q, advance, at_rest
 
 # An episode never finishes if the arm gains no frame in STALL_S, or it takes MAX_SLOWDOWN times as long.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import UsageError
 from fr3ds.follower.parameters import JointFilter
 

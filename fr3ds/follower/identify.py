@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from scipy.optimize import least_squares
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError
 from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.filter import Kernel, Q, V, advance, at_rest, kernel_of

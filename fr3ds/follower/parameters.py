@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import UsageError, require_range
 from fr3ds.schema.vocabulary import identity, words
 from fr3ds.wording import some

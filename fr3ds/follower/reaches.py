@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.follower.filter import respond
 from fr3ds.follower.parameters import CASE_STUDY, JointFilter
 

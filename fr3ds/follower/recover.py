@@ -15,7 +15,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.follower.filter import respond
 from fr3ds.follower.parameters import JointFilter
 from fr3ds.signals.motion import next_state

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.signals.lag import lag_between
 
 MIN_FRAMES = 8

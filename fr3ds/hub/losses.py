@@ -38,14 +38,14 @@ def require_nothing_lost(theirs: Revision, ours: Dataset, action: str | None, ac
         ) from error
     if lacking:
         raise UsageError(
-            f"{repo} holds {count(len(lacking), 'episode')} that {ours.name} lacks ({ranges(lacking)}), "
-            f"so nothing was pushed. Add them first: `fr3ds convert hf:{repo} -o {name} --append`. "
-            "Or pass --replace to remove them from the Hub."
+            f"{repo} holds {count(len(lacking), 'episode')} that {ours.name} lacks (number {ranges(lacking)} there), "
+            "so nothing was pushed. If you removed or changed them on purpose, pass --replace. "
+            f"Otherwise add them first: `fr3ds convert hf:{repo} -o {name} --append`."
         )
     if changes:
         raise UsageError(
-            f"This push would {some(dict.fromkeys(changes), 3)} in {repo}, so nothing was pushed. To add your episodes "
-            f"to it, run `fr3ds convert hf:{repo} -o NEW`, --append yours to NEW, and push that. Or pass --replace."
+            f"This push would {some(dict.fromkeys(changes), 3)} in {repo}, so nothing was pushed. If that is meant, "
+            f"pass --replace. To add episodes, run `fr3ds convert hf:{repo} -o NEW`, --append their logs to NEW, and push that."
         )
 
 
@@ -75,7 +75,7 @@ def _poorer_feature(theirs: Feature, ours: Feature) -> str | None:
     if theirs.visual and ours.visual:
         (height, width), (new_height, new_width) = theirs.image_size, ours.image_size
         if new_height < height or abs(new_width / new_height - width / height) > 0.02:
-            return f"shrink or crop {theirs.key} from {width}x{height} to {new_width}x{new_height}"
+            return f"shrink or reframe {theirs.key} from {width}x{height} to {new_width}x{new_height}"
         return f"compress the images of {theirs.key}" if (theirs.dtype, ours.dtype) == ("image", "video") else None
     if theirs.shape != ours.shape or (theirs.numeric and ours.numeric and not np.can_cast(theirs.dtype, ours.dtype)):
         return f"turn {theirs.key} from {theirs.dtype} {list(theirs.shape)} into {ours.dtype} {list(ours.shape)}"
@@ -91,7 +91,7 @@ def _compare_episodes(
 ) -> list[int]:
     """Returns the episodes that we lack, and adds to `changes` what would become of the others."""
     published = theirs.dataset
-    keys = recorded_keys((published or ours).info)
+    keys = [key for key in recorded_keys(ours) if published is None or key in published.info.features]
     if published and action in _BETTER_ACTIONS.get(_convention(published) or "", ()):
         keys = [key for key in keys if key != ACTION]
     holdings, lacking = Holdings.of(ours, keys), []

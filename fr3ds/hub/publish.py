@@ -37,9 +37,11 @@ class Push:
 
 def dataset_files(dataset: Dataset) -> tuple[dict[str, Path], list[LeftOut]]:
     """By path in the repo: the dataset's own files. Of those that no check has read, none is a link to elsewhere."""
-    files = {name: dataset.root / name for name in sorted({*owned_files(dataset), *_READ_BY_TRAINERS, "README.md"})}
+    scores = {path.relative_to(dataset.root).as_posix() for path in dataset.root.glob("scores/[!.]*.parquet")}
+    own = owned_files(dataset) - dataset.declaration.get("side_files", {}).keys()
+    files = {name: dataset.root / name for name in sorted({*own, *scores, *_READ_BY_TRAINERS, "README.md"})}
     unchecked = {*_READ_BY_TRAINERS, "README.md", layout.DECLARATION, layout.HISTOGRAMS}
-    unchecked |= dataset.declaration.get("side_files", {}).keys()
+    unchecked |= scores
     linked = [name for name in files if name in unchecked and not lies_inside(files[name], dataset.root)]
     files = {name: path for name, path in files.items() if path.is_file() and name not in (*linked, "README.md")}
     if len(files) > MAX_FILES or any(path.stat().st_size > MAX_FILE_BYTES for path in files.values()):
@@ -70,7 +72,7 @@ def require_no_clash(local: Mapping[str, Content], revisions: Sequence[Revision]
         if name in head.files
         and name not in owned
         and not (is_metadata(name) and any(revision.dataset for revision in revisions))
-        and not (name in _READ_BY_TRAINERS and tagged.get(name) == head.files[name])
+        and not (name.startswith(("scores/", *_READ_BY_TRAINERS)) and tagged.get(name) == head.files[name])
     ]
     if clashing:
         raise UsageError(

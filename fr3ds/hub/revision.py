@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
+from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.holdings import Images, stored_cameras
 from fr3ds.dataset.ownership import is_metadata, is_numbered_data, owned_files
 from fr3ds.dataset.read import Dataset, Entry
-from fr3ds.episode import Array
 from fr3ds.errors import DataError
 from fr3ds.hub.remote import Remote
 
@@ -39,7 +39,7 @@ class Revision:
         """What its metadata points at, and the numbered data files, which lerobot reads whether it does or not."""
         for name in self.files.keys() & {layout.MODALITY} if self.dataset else ():
             self._remote.download(self._commit, name)  # to see whether it is as fr3ds wrote it
-        pointed_at = owned_files(self.dataset) if self.dataset else set()
+        pointed_at = owned_files(self.dataset) - {"README.md"} if self.dataset else set()
         return {name for name in self.files if name in pointed_at or is_numbered_data(name)}
 
     def cameras(self, entry: Entry, accounted: Collection[str]) -> dict[str, Images]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pinocchio as pin
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import UsageError
 from fr3ds.kinematics.franka import DH_ROWS, FLANGE_OFFSET, HAND_OFFSET, HAND_TURN
-from fr3ds.names import is_gripper
+from fr3ds.schema.vocabulary import is_gripper, side_of, words
 from fr3ds.wording import some
 
 
@@ -24,6 +24,10 @@ class Arm:
     model: Any
     joint_ids: tuple[int, ...]
     tool: Array  # (4, 4) in the last joint's frame
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [self.model.names[joint] for joint in self.joint_ids]
 
     def last_joint_poses(self, joints: Array) -> Array:
         """(T, n) joint positions in rad (m if prismatic) -> (T, 4, 4) in the base frame."""
@@ -55,8 +59,8 @@ def franka() -> Arm:
     return Arm("franka", model, tuple(range(1, parent + 1)), hand.homogeneous)
 
 
-def from_urdf(path: Path, joint_count: int, link: str | None = None) -> Arm:
-    """The URDF's longest chain up to its gripper, or the chain that carries `link`."""
+def from_urdf(path: Path, joint_count: int, link: str | None = None, side: str = "") -> Arm:
+    """The chain that carries `link`; else the longest up to its gripper, on this `side` if the URDF has two."""
     try:
         model = pin.buildModelFromUrdf(str(path))
     except ValueError as error:
@@ -65,9 +69,12 @@ def from_urdf(path: Path, joint_count: int, link: str | None = None) -> Arm:
     if link is not None and link not in links:
         raise UsageError(f"{path} has no link {link!r}. Choose from: {', '.join(links)}.")
     chains = [list(support)[1:] for support in model.supports]
-    chain = chains[links[link].parentJoint] if link else max(chains, key=len)
+    sided = [chain for chain in chains if side and chain and side_of(words(model.names[chain[-1]])) == side]
+    chain = chains[links[link].parentJoint] if link else max(sided or chains, key=len)
     while not link and chain and (is_gripper(model.names[chain[-1]]) or "knuckle" in model.names[chain[-1]]):
         chain = chain[:-1]
+    if sided and len(chain) > joint_count:  # a waist that carries both arms stays at rest
+        chain = [joint for joint in chain if side_of(words(model.names[joint])) == side]
     if len(chain) != joint_count or any(model.joints[joint].nv != 1 for joint in chain):
         raise UsageError(
             f"{path} has an arm of {len(chain)} joints ({some((model.names[j] for j in chain), 8)}) "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.signals.resample import continuous_signs
 
 # Beyond any of these, the model does not describe the robot that logged the poses.

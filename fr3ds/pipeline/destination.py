@@ -1,13 +1,13 @@
 """Whether a conversion may write to a folder, and which of the files there it replaces."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 from typing import NoReturn
 
 from fr3ds.dataset.info import is_dataset
-from fr3ds.dataset.ownership import is_read_as_dataset, owned_files
+from fr3ds.dataset.ownership import files_in, is_read_as_dataset, owned_files
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import UsageError
 
@@ -40,7 +40,7 @@ def replaced_files(output: Path, overwrite: bool) -> set[str]:
         if folder != output and folder.is_symlink():
             raise UsageError(
                 f"{folder} is a link to {folder.resolve()}, and fr3ds deletes nothing behind a link. "
-                "Remove the link, or choose another -o."
+                "Choose another -o, or put a copy of that folder in the link's place."
             )
     for name in filter(is_read_as_dataset, other_files(output, owned)):
         refuse_clash(output / name)
@@ -63,11 +63,6 @@ def check_extensible(output: Path) -> None:
 def other_files(root: Path, owned: set[str]) -> list[str]:
     """What a user has put into a dataset's folder."""
     return sorted({path.relative_to(root).as_posix() for path in files_in(root)} - owned)
-
-
-def files_in(folder: Path) -> Iterator[Path]:
-    """All that is not a folder, at any depth. Links to folders are neither listed nor followed."""
-    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def refuse_clash(path: Path) -> NoReturn:

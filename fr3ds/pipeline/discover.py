@@ -1,108 +1,77 @@
-"""Find the episodes in files and folders."""
+"""Find the logs in files and folders, and the reader of each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fr3ds.errors import DataError, UsageError, reading
+from fr3ds.mapping.options import MappingOptions
+from fr3ds.options import Options, flags_set
 from fr3ds.pipeline.ledger import Ledger
-from fr3ds.rig import BUILT_IN
-from fr3ds.rig_matching import unused_patterns
-from fr3ds.source import Converter, Listing, Outline, ReadOptions, natural_order
+from fr3ds.source import Reader, natural_order
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
-    converter: Converter
-    listing: Listing
-    source: str  # the episode's place, relative to what the user gave
-    in_dataset: bool = False  # it is marked as unwanted, but the dataset that is added to has it
+@dataclass
+class Container:
+    """Paths that one call of a reader lists."""
 
-    @property
-    def outline(self) -> Outline:
-        assert self.listing.outline is not None  # the others are turned away by selection
-        return self.listing.outline
+    reader: Reader
+    titles: dict[Path, str] = field(default_factory=dict)  # each as the dataset's record names it
+    shown: dict[Path, str] = field(default_factory=dict)  # and as messages do, where that is not the path
 
 
 def discover(
-    sources: Mapping[Path, str],
-    converters: Sequence[Converter],
-    options: ReadOptions,
-    given: ReadOptions,
-    output: Path,
-    ledger: Ledger,
-) -> list[Found]:
-    """Episodes in the order of `sources`, which has a title for each, and by natural order inside a folder.
-
-    `given` is the part of `options` that the user set.
-    """
-    groups: dict[object, tuple[Converter, dict[Path, str]]] = {}  # paths that are listed together, with their names
+    sources: Mapping[Path, str], readers: Sequence[Reader], options: Options, output: Path, ledger: Ledger
+) -> list[Container]:
+    """In the order of `sources`, which has a title for each, and by natural order inside a folder."""
+    containers: dict[object, Container] = {}
     for source, title in sources.items():
         if not source.exists():
             raise UsageError(f"{source} does not exist.")
-        logs = list(_logs(source, converters, options, {output.resolve()}, ledger, named=True))
+        logs = list(_logs(source, readers, options, {output.resolve()}, ledger, named=True))
         if not logs:
-            formats = "; ".join(converter.description for converter in converters)
+            formats = "; ".join(reader.description for reader in readers)
             raise UsageError(f"Found no logs in {source}. fr3ds looked for: {formats}.")
-        foremost = min(converter.yields for converter, _ in logs)
-        for converter, path in logs:
-            if converter.yields > foremost:
+        foremost = min(reader.rank for reader, _ in logs)
+        for reader, path in logs:
+            if reader.rank > foremost:
                 ledger.leave_out(str(path), "it lies among logs of another kind; name it as a source to include it")
-            else:
-                name = title if path == source else path.relative_to(source).as_posix()
-                identity = converter.name if converter.together else path.resolve()
-                groups.setdefault(identity, (converter, {}))[1].setdefault(path, name)
-    used = {"fps", *(name for converter, _ in groups.values() for name in converter.options)}
-    for name in (
-        name for name, value in vars(given).items() if name not in used and value != getattr(ReadOptions, name)
-    ):
-        option = "--rig or --map" if name == "rig" else f"--{name.replace('_', '-')}"
-        raise UsageError(f"{option} does not apply to logs of this format. Leave it out.")
-    ledger.skip_bad |= all(converter.skips_bad for converter, _ in groups.values())
-    found = [item for converter, paths in groups.values() for item in _episodes(converter, paths, options, ledger)]
-    if given.rig and given.rig.file not in BUILT_IN:
-        names = [item.listing.member or item.listing.path.name for item in found if "rig" in item.converter.options]
-        if unused := unused_patterns(given.rig, names):
-            ledger.note(f"these `match` entries of the rig file fit no episode here: {', '.join(unused)}")
-    return found
+                continue
+            container = containers.setdefault(reader.name if reader.together else path.resolve(), Container(reader))
+            container.titles.setdefault(path, title if path == source else path.relative_to(source).as_posix())
+            if path == source and "/" in title:  # a repo's id says more than its place in the cache
+                container.shown[path] = title
+    return list(containers.values())
 
 
-def _episodes(converter: Converter, paths: dict[Path, str], options: ReadOptions, ledger: Ledger) -> list[Found]:
-    first = next(iter(paths))
-    try:
-        with reading("it"):
-            listings = list(converter.list_episodes(options, *(paths if converter.together else [first])))
-    except DataError as error:
-        ledger.reject(str(first), str(error))
-        return []
-    if not listings:
-        ledger.leave_out(str(first), "it holds no episodes")
-    return [Found(converter, item, paths[item.path] + f": {item.member}" * bool(item.member)) for item in listings]
+def require_applicable(given: Options, readers: Sequence[Reader], used: Sequence[Reader]) -> None:
+    """Refuse the options of a format that is not among the sources."""
+    idle = {reader.options for reader in readers} - {reader.options for reader in used}
+    flags = [flag for group in idle if group for flag in flags_set(given[group])]
+    if all(reader.mapped for reader in used):
+        flags += [flag for flag in flags_set(given[MappingOptions]) if flag != "--rig"]
+    if flags:
+        raise UsageError(f"{min(flags)} does not apply to logs of this format. Leave it out.")
 
 
 def _logs(
-    path: Path,
-    converters: Sequence[Converter],
-    options: ReadOptions,
-    visited: set[Path],
-    ledger: Ledger,
-    named: bool = False,
-) -> Iterator[tuple[Converter, Path]]:
+    path: Path, readers: Sequence[Reader], options: Options, visited: set[Path], ledger: Ledger, named: bool = False
+) -> Iterator[tuple[Reader, Path]]:
     if not named and (path.name.startswith((".", "~$")) or path.name == "__MACOSX" or path.resolve() in visited):
         return
     try:
         with reading("it"):
             path.stat()  # a link that leads nowhere
-            converter = next((converter for converter in converters if converter.recognises(options, path)), None)
-            children = list(path.iterdir()) if converter is None and path.is_dir() else []
+            reader = next((reader for reader in readers if reader.recognises(options, path)), None)
+            children = list(path.iterdir()) if reader is None and path.is_dir() else []
     except DataError as error:
         ledger.reject(str(path), str(error))
         return
-    if converter:
-        yield converter, path
+    if reader:
+        yield reader, path
     elif children:
         visited.add(path.resolve())
         for child in sorted(children, key=natural_order):
-            yield from _logs(child, converters, options, visited, ledger)
+            yield from _logs(child, readers, options, visited, ledger)
     elif not path.is_dir():
         ledger.leave_out(str(path), "not a log in a known format")

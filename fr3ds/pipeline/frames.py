@@ -1,18 +1,20 @@
 """Turn one camera of one episode into a clip and a histogram, copying its video where that will do."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 import cv2
 import numpy as np
 from av import VideoFrame
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.scaler import scaler
 from fr3ds.dataset.video_encode import encode
 from fr3ds.dataset.video_index import index_video
 from fr3ds.dataset.video_join import Clip, find_clip
-from fr3ds.episode import Array, Camera, Episode, ImageFormat, Window
+from fr3ds.episode import Camera, ImageFormat, Window
 
 SAMPLED_FRAMES = 24  # for the statistics of a clip that is not made from RGB images
 _BT601, _FULL_RANGE = (2, 5, 6), 2  # FFmpeg's codes: unspecified counts as BT.601, which is what we write
@@ -38,15 +40,15 @@ def sampled_histogram(camera: Camera) -> Array:
     return sum(map(histogram, images), np.zeros(1)) * (len(camera.frames) / len(sample))
 
 
-def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, path: Path) -> tuple[Clip, Array]:
+def encode_clip(camera: Camera, video: ImageFormat, fps: float, path: Path) -> tuple[Clip, Array]:
     """Also returns the (channels, levels) counts of the pixels that went into the encoder."""
     counts = np.zeros((1, 2**16) if video.depth else (3, 2**8))
 
     def counted() -> Iterator[Array]:
         frames, repeats = np.unique(camera.frames, return_counts=True)
-        for image, times in zip(_framed(camera, frames, video, square), repeats.tolist(), strict=True):
+        for image, times in zip(_framed(camera, frames, video), repeats.tolist(), strict=True):
             np.add(counts, histogram(image) * times, out=counts)
-            yield from [image] * times
+            yield from repeat(image, times)
 
     def passed_through(decode: Callable[[Array], Iterator[VideoFrame]]) -> Iterator[Array | VideoFrame]:
         frames, repeats = np.unique(camera.frames, return_counts=True)
@@ -57,32 +59,13 @@ def encode_clip(camera: Camera, video: ImageFormat, square: bool, fps: float, pa
             as_ours = (
                 frame.format.name == video.pix_fmt and frame.colorspace in _BT601 and frame.color_range != _FULL_RANGE
             )
-            yield from [frame if as_ours else to_rgb(frame).to_ndarray()] * times
+            yield from repeat(frame if as_ours else to_rgb(frame).to_ndarray(), times)
 
     whole = not video.depth and (camera.format.height, camera.format.width) == (video.height, video.width)
     encode(passed_through(camera.decode) if camera.decode and whole else counted(), path, video, fps)
     clip = find_clip(path, index_video(path), np.arange(len(camera.frames)), fps)
     assert clip is not None  # the encoder starts on a keyframe and keeps the grid
     return clip, counts
-
-
-def with_calibration(episode: Episode, videos: Mapping[str, ImageFormat], square: bool) -> Episode:
-    """Keep the calibration of the cameras that are written, with intrinsics for their new crop and size."""
-    provenance, calibration = dict(episode.provenance), {}
-    for key, entry in provenance.pop("calibration", {}).items():
-        if key in videos and "intrinsics" in entry:
-            window = _window(episode.cameras[key], videos[key], square)
-            scale = videos[key].width / window.width
-            crop = np.array([[scale, 0, -scale * window.left], [0, scale, -scale * window.top], [0, 0, 1]])
-            calibration[key] = entry | {"intrinsics": (crop @ entry["intrinsics"]).tolist()}
-        elif key in videos:
-            calibration[key] = entry
-    return replace(episode, provenance=provenance | ({"calibration": calibration} if calibration else {}))
-
-
-def _window(camera: Camera, video: ImageFormat, square: bool) -> Window:
-    source = camera.format
-    return camera.framing.square(source.height, source.width) if square else Window(0, 0, video.height, video.width)
 
 
 def histogram(image: Array) -> Array:
@@ -92,16 +75,16 @@ def histogram(image: Array) -> Array:
     return np.array([cv2.calcHist([image], [c], None, [256], [0, 256]).ravel() for c in range(3)], np.float64)
 
 
-def framed_at(camera: Camera, video: ImageFormat, square: bool, ticks: Array) -> Iterator[Array]:
+def framed_at(camera: Camera, video: ImageFormat, ticks: Array) -> Iterator[Array]:
     """The images that would be written at these increasing ticks."""
     frames, repeats = np.unique(camera.frames[ticks], return_counts=True)
-    for image, times in zip(_framed(camera, frames, video, square), repeats.tolist(), strict=True):
-        yield from [image] * times
+    for image, times in zip(_framed(camera, frames, video), repeats.tolist(), strict=True):
+        yield from repeat(image, times)
 
 
-def _framed(camera: Camera, frames: Array, video: ImageFormat, square: bool) -> Iterator[Array]:
+def _framed(camera: Camera, frames: Array, video: ImageFormat) -> Iterator[Array]:
     resize = scaler(width=video.width, height=video.height, interpolation="AREA")
-    for image in camera.read(frames, _window(camera, video, square)):
+    for image in camera.read(frames, camera.window or Window(0, 0, video.height, video.width)):
         if image.shape[:2] == (video.height, video.width):
             yield np.ascontiguousarray(image)
         elif video.depth:  # averaging would invent distances between an object and its background

@@ -34,7 +34,12 @@ class Ledger:
         self._left_out.append(LeftOut(what, reason))
 
     def note(self, text: str) -> None:
-        self._notes.append(text)
+        if text not in self._notes:
+            self._notes.append(text)
+
+    def nothing_left(self) -> DataError:
+        reasons = "".join(f"\n  {item.what}: {item.reason}" for item in (self.skipped + self.left_out)[:8])
+        return DataError(f"No episode is left to convert.{reasons}")
 
     def record(self, place: str, remarks: Iterable[str | LeftOut]) -> None:
         """Count one converted episode's notes and omissions, so that each is said once."""

@@ -1,85 +1,65 @@
-"""The options of a conversion. `fr3ds.convert` documents each."""
+"""The engine's own options: which episodes, what kind of dataset, and how the work runs."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Self
 
-from fr3ds.csp.noise import TeleopNoise
 from fr3ds.dataset.layout import V2_VERSION, VERSION, FileSizes
-from fr3ds.episode import MAX_IMAGE_SIDE
-from fr3ds.errors import UsageError, require_choice, require_range
-from fr3ds.follower.parameters import FollowerChoice
-from fr3ds.source import ReadOptions
-
-ACTIONS = ("auto", "command", "achieved", "recovered")
-CODECS = ("h264", "av1")
+from fr3ds.dataset.read import Dataset
+from fr3ds.errors import require_choice, require_range
+from fr3ds.options import OptionGroup, option
 
 
 @dataclass(frozen=True)
-class EeOptions:
-    """How `action_ee` is made. What the user did not set is None."""
+class Selection(OptionGroup):
+    episodes: Collection[int] | None = option(None, "Only these, counted from 0 across the sources: 0-9,12.", "LIST")
+    drop_episodes: Collection[int] | None = option(None, "All but these.", "LIST")
+    include_failed: bool | None = option(
+        None,
+        "Episodes marked as failed. Default: task files keep them, scene files do not.",
+        flag="--include-failed/--exclude-failed",
+    )
+    skip_bad: bool = option(False, "Go on past bad episodes, and list them.")
 
-    scale: float | None = None
-    rot_scale: float | None = None
-    frame: str | None = None
-    clip: bool = False
-    urdf: Path | None = None
-    link: str | None = None
-    inherited: bool = False  # the values are not the user's, but those of the dataset that is added to
+
+@dataclass(frozen=True)
+class Output(OptionGroup):
+    fps: float | None = option(None, "Resample to this rate. Default: the recorded one.", "HZ")
+    output_format: str = option(VERSION, "v3.0 (default), or v2.1 for openpi and GR00T.", "VERSION", "--format")
+    data_file_mb: float = option(FileSizes.data_mb, "Start a new data file at this size. Default: 100.", "MB")
+    video_file_mb: float = option(FileSizes.video_mb, "Start a new video file at this size. Default: 200.", "MB")
+    files_per_chunk: int = option(FileSizes.files_per_chunk, "Files in each chunk folder. Default: 1000.", "N")
 
     def __post_init__(self) -> None:
-        require_range("--ee-scale", self.scale, 1e-4, 10)
-        require_range("--ee-rot-scale", self.rot_scale, 1e-4, 10)
-        require_choice("--ee-frame", self.frame or "ee", ("ee", "base"))
-        if self.urdf is not None and not self.urdf.is_file():
-            raise UsageError(f"--urdf {self.urdf} is not a file.")
-        if self.link and not self.urdf:
-            raise UsageError("--ee-link names a link of a URDF. Give --urdf too.")
+        require_choice("--format", self.version, (VERSION, V2_VERSION))
+        require_range("--fps", self.fps, 1, 1000)
+        require_range("--data-file-mb", self.data_file_mb, 0.001, 2000)
+        require_range("--video-file-mb", self.video_file_mb, 0.001, 50_000)
+        require_range("--files-per-chunk", self.files_per_chunk, 1, 1000)
+
+    def for_append(self, dataset: Dataset) -> Self:
+        per_chunk = min(dataset.info.raw.get("chunks_size", self.files_per_chunk), 1000)
+        return replace(self, fps=self.fps or dataset.info.fps, files_per_chunk=per_chunk)
 
     @property
-    def requested(self) -> bool:
-        return self != EeOptions() and not self.inherited
+    def version(self) -> str:
+        return "v" + str(self.output_format).lower().removeprefix("v")
+
+    @property
+    def sizes(self) -> FileSizes:
+        return FileSizes(self.data_file_mb, self.video_file_mb, self.files_per_chunk)
 
 
 @dataclass(frozen=True)
-class Options:
-    action: str = "auto"
-    fps: float | None = None
-    task: str | None = None
-    episodes: Collection[int] | None = None
-    drop_episodes: Collection[int] = ()
-    include_failed: bool | None = None
-    cameras: Collection[str] | None = None
-    video: bool = True
-    depth: bool = False
-    image_size: int | None = None
-    codec: str | None = None
-    ee: EeOptions = field(default_factory=EeOptions)
-    follower: FollowerChoice = field(default_factory=FollowerChoice)
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    version: str = VERSION
-    sizes: FileSizes = field(default_factory=FileSizes)
-    skip_bad: bool = False
-    noise: tuple[TeleopNoise, int] | None = None  # with its seed, for the action that the source has
+class Execution(OptionGroup):
+    """None of these changes what an episode becomes."""
+
+    append: bool = option(False, "Add the episodes that the dataset at the output lacks.")
+    overwrite: bool = option(False, "Replace the dataset at the output.")
+    dry_run: bool = option(False, "Show what would be written.")
+    workers: int | None = option(None, "Cores to use. Default: all.", "N")
+    engine: str = option("local", "local (default), or ray: a cluster that shares these folders.", "NAME")
 
     def __post_init__(self) -> None:
-        require_choice("--action", self.action, ACTIONS)
-        require_choice("--codec", self.codec or "h264", CODECS)
-        require_choice("--format", self.version, (VERSION, V2_VERSION))
-        if self.depth and self.version == V2_VERSION:
-            raise UsageError("v2.1 has no depth video. Leave out --depth, or --format.")
-        require_range("--fps", self.fps, 1, 1000)
-        require_range("--image-size", self.image_size, 16, MAX_IMAGE_SIDE)
-        require_range("--data-file-mb", self.sizes.data_mb, 0.001, 2000)
-        require_range("--video-file-mb", self.sizes.video_mb, 0.001, 50_000)
-        require_range("--files-per-chunk", self.sizes.files_per_chunk, 1, 1000)
-        if self.image_size and self.image_size % 2:
-            raise UsageError(f"--image-size must be even, as video needs: use {self.image_size + 1}.")
-        if self.task is not None and not self.task.strip():
-            raise UsageError("--task is empty. Say what the robot does, as in --task 'stack the cups'.")
-        if self.follower != FollowerChoice() and self.action != "recovered":
-            raise UsageError(
-                "The follower's parameters are used only by --action recovered. Add it, or leave them out."
-            )
-        if not self.video and (self.cameras or self.depth or self.image_size or self.codec):
-            raise UsageError("--no-video cannot go with --cameras, --depth, --image-size or --codec.")
+        require_range("--workers", self.workers, 1, 1024)
+        require_choice("--engine", self.engine, ("local", "ray"))

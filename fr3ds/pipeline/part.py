@@ -1,34 +1,58 @@
 """One source episode, converted and waiting on disk for assembly. Its record file marks it as finished."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import DecodeError, Struct, msgpack
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.video_join import Clip
-from fr3ds.episode import Array, LeftOut
+from fr3ds.episode import LeftOut
+from fr3ds.schema.groups import Group, Timing
 
 
-@dataclass(frozen=True)
-class Piece:
-    """One episode of the dataset. A source episode gives several when it is split."""
+class StoredFeature(Struct, frozen=True):
+    dtype: str
+    shape: tuple[int, ...]
+    names: tuple[str, ...] | None
+    units: tuple[str, ...] | None
+    frame: str | None
+    timing: Timing
+    objects: bool = False  # its values are Python objects: text, bytes, or the task text of a reference
+
+
+class Converted(Struct):
+    """One episode of the dataset, but for its arrays. A source episode gives several when it is split."""
 
     tasks: list[tuple[str, int]]  # runs of text and frames
-    features: dict[str, dict[str, Any]]  # dtype, shape, names, units, frame
-    clips: dict[str, Clip]  # a relative path lies in the part's folder
+    features: dict[str, StoredFeature]
+    groups: tuple[Group, ...]
     robot: str | None
-    declared: Mapping[str, Any]
-    provenance: Mapping[str, Any]
-    notes: list[str]
-    left_out: list[LeftOut]
+    declared: dict[str, Any]
+    provenance: dict[str, Any] = {}
+    clips: dict[str, Clip] = {}  # a relative path lies in the part's folder
+    raw_counts: tuple[str, ...] = ()  # depth cameras without a unit
+    splits: tuple[str, ...] = ()
+    fields: dict[str, Any] = {}
+    listed_tasks: tuple[str, ...] = ()
+    number: int | None = None  # as in `Episode`
+    altered: bool = False  # whether a step on record has changed it
+    notes: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     completes: int | None = None  # the episode of the dataset that is its start, and that it replaces
 
     @property
     def frames(self) -> int:
         return sum(frames for _, frames in self.tasks)
+
+
+class _Record(Struct):
+    sizes: dict[str, int]  # of the part's files
+    episodes: list[Converted]
+    notes: list[str]  # on what the dataset has already
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,39 +65,40 @@ class Part:
 
     def finished(self) -> bool:
         try:
-            sizes = json.loads(self.file("json").read_bytes())["sizes"]
-            return all((self.folder / name).stat().st_size == size for name, size in sizes.items())
-        except (OSError, ValueError):
+            return all((self.folder / name).stat().st_size == size for name, size in self.record().sizes.items())
+        except (OSError, DecodeError):
             return False
 
-    def save(self, pieces: list[Piece], arrays: list[dict[str, Array]]) -> None:
-        """`arrays` has each piece's columns, in the order of its features, and then its histograms."""
+    def save(self, episodes: list[Converted], arrays: list[dict[str, Array]], notes: list[str]) -> None:
+        """`arrays` has each episode's columns, in the order of its features, and then its histograms."""
         with self.file("npy").open("wb") as file:
-            for values in (values for piece in arrays for values in piece.values()):
-                # Through `write`, a full disk raises an error that says so.
-                np.save(_Stream(file), values.astype(str) if values.dtype == object else values, allow_pickle=False)
-        clips = [clip.path for piece in pieces for clip in piece.clips.values() if not Path(clip.path).is_absolute()]
+            for values in (values for own in arrays for values in own.values()):
+                packed = np.frombuffer(msgpack.encode(values.tolist()), np.uint8) if values.dtype == object else values
+                np.save(_Writer(file), packed, allow_pickle=False)
+        clips = [clip.path for own in episodes for clip in own.clips.values() if not Path(clip.path).is_absolute()]
         sizes = {name: (self.folder / name).stat().st_size for name in (self.file("npy").name, *clips)}
-        record = {"sizes": sizes, "pieces": pieces}
-        self.file("tmp").write_text(json.dumps(record, default=vars))
-        self.file("tmp").replace(self.file("json"))
+        self.file("tmp").write_bytes(msgpack.encode(_Record(sizes, episodes, notes), enc_hook=_plain))
+        self.file("tmp").replace(self.file("record"))
 
-    def pieces(self) -> list[Piece]:
-        return [
-            Piece(
-                **fields
-                | {"clips": {key: Clip(**clip) for key, clip in fields["clips"].items()}}
-                | {"left_out": [LeftOut(**item) for item in fields["left_out"]]}
-            )
-            for fields in json.loads(self.file("json").read_bytes())["pieces"]
-        ]
+    def record(self) -> _Record:
+        return msgpack.decode(self.file("record").read_bytes(), type=_Record)
 
-    def contents(self) -> Iterator[tuple[Piece, dict[str, Array]]]:
+    def contents(self) -> Iterator[tuple[Converted, dict[str, Array]]]:
         with self.file("npy").open("rb") as file:
-            for piece in self.pieces():
-                yield piece, {key: np.load(file) for key in (*piece.features, *piece.clips)}
+            for episode in self.record().episodes:
+                arrays = {key: np.load(file) for key in (*episode.features, *episode.clips)}
+                for key in (key for key, feature in episode.features.items() if feature.objects):
+                    rows = msgpack.decode(arrays[key].tobytes())
+                    arrays[key] = np.fromiter((row[0] for row in rows), object, len(rows))[:, None]
+                yield episode, arrays
 
 
-class _Stream:
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+class _Writer:
+    """Hides the file from NumPy, so that a full disk raises an error that says so."""
+
     def __init__(self, file: Any) -> None:
         self.write = file.write

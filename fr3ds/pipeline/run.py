@@ -1,41 +1,43 @@
-"""A conversion from start to end."""
+"""A conversion from start to end. The engine knows no format and no step: it is handed both."""
 
-import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
-from fr3ds import __version__
 from fr3ds.dataset.info import is_dataset
-from fr3ds.dataset.layout import INDEX_COLUMNS
 from fr3ds.episode import LeftOut
 from fr3ds.errors import DISK_FULL, DataError, UsageError
+from fr3ds.mapping.options import MappingOptions
+from fr3ds.mapping.rig_file import BUILT_IN
+from fr3ds.mapping.unused import unused_patterns
+from fr3ds.options import Options
 from fr3ds.pipeline.append import REWRITTEN, Existing
-from fr3ds.pipeline.assemble import Contents, assemble, survey
-from fr3ds.pipeline.cluster import run_on_ray
+from fr3ds.pipeline.assemble import assemble
 from fr3ds.pipeline.destination import check_apart, check_extensible, replaced_files
-from fr3ds.pipeline.discover import Found, discover
+from fr3ds.pipeline.discover import discover, require_applicable
+from fr3ds.pipeline.gather import Found, Gathered, Marked, gather
 from fr3ds.pipeline.ledger import Ledger
-from fr3ds.pipeline.options import Options
+from fr3ds.pipeline.options import Execution, Output, Selection
 from fr3ds.pipeline.part import Part
-from fr3ds.pipeline.plan import Recipe, plan, require_episodes
-from fr3ds.pipeline.pool import available_cores, run_all
-from fr3ds.pipeline.task import Job, run_jobs
+from fr3ds.pipeline.plan import Plan, Recipe, Step, make_recipe
+from fr3ds.pipeline.spool import Spool
+from fr3ds.pipeline.survey import Contents, survey
+from fr3ds.pipeline.task import look_up, prepare
+from fr3ds.pipeline.workers import convert_episodes
 from fr3ds.pipeline.workspace import Workspace
 from fr3ds.progress import progress_bar
-from fr3ds.source import Converter, ReadOptions, file_stamp
-from fr3ds.wording import some
+from fr3ds.schema.groups import Convention
+from fr3ds.source import Reader
 
 if TYPE_CHECKING:
     from fr3ds.hub.publish import Push
 
-# Rough costs in seconds, only to tell whether starting worker processes pays.
-_COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 5e-3, 2e-5, 2e-8, 3.0
-_COST_OF_BUNDLE = 0.06
+Parts = list[tuple[Found, Part]]
 
 
 @dataclass(frozen=True)
@@ -57,78 +59,28 @@ class Conversion:
     resumed: int  # source episodes that an interrupted run had finished
     added: int  # episodes that this run wrote
     already_there: int  # source episodes that `append` found in the dataset
+    completed: int = 0  # of those written: grown logs, each in the place of its start
     pushed: "Push | None" = None
 
 
 @dataclass(frozen=True)
-class Appending:
-    """What an append needs from the layers above."""
+class Toolkit:
+    """What the layers above hand to the engine."""
 
-    require_sound: Callable[[Path], None]  # raises unless the dataset can be added to
-    reader: Converter  # of the dataset itself, to write it again when an episode has grown
-
-
-@dataclass(frozen=True)
-class Execution:
-    """How a conversion runs. None of it changes the dataset."""
-
-    workers: int | None = None
-    engine: str = "local"
-    overwrite: bool = False
-    append: Appending | None = None
-    dry_run: bool = False
-    progress: bool = False
+    readers: Sequence[Reader]  # every one, in the order in which they are asked
+    steps: Sequence[type[Step]]
+    unchanged: Options  # under which a dataset converts to itself
+    require_sound: Callable[[Path], None]  # raises unless a dataset can be added to
 
 
 def run(
-    sources: Mapping[Path, str], output: Path, converters: Sequence[Converter], options: Options, how: Execution
+    sources: Mapping[Path, str], output: Path, kit: Toolkit, options: Options, only: Reader | None, progress: bool
 ) -> Conversion:
-    workspace = Workspace(output)
+    """`sources` has a title for each path. `only` is the one format to look for."""
     try:
         check_apart(output, list(sources))
         with ExitStack() as stack:
-            if how.dry_run:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fr3ds-")))
-            else:
-                stack.enter_context(workspace.claimed())
-                folder = workspace.parts
-            existing, given = None, options.reading
-            if how.append and is_dataset(output):
-                how.append.require_sound(output)
-                check_extensible(output)
-                existing = Existing(output)
-                options = existing.settle(options)
-            else:
-                replaced_files(output, how.overwrite)
-            ledger = Ledger(options.skip_bad)
-            if how.append and not existing:
-                ledger.note(f"there was no dataset at {output} to add to, so it is a new one")
-            found = discover(sources, converters, options.reading, given, output, ledger)
-            check_apart(output, list({item.listing.path for item in found}))
-            if existing:
-                existing.require_suitable(found)
-                found = existing.account_for_marked(found, options, ledger)
-            kept, recipe = plan(found, options, ledger)
-            recipe = existing.fit(recipe, options.codec) if existing else recipe
-            known = existing.save_holdings(folder) if existing else None
-            parts, resumed = _convert_episodes(kept, recipe, folder, known, how, ledger)
-            contents = survey(parts, recipe, ledger, existing)
-            added = len(contents.declaration["episodes"]) - len(existing.origins if existing else ())
-            already_there = sum(not part.pieces() for _, part in parts) if existing else 0
-            grown = {
-                p.completes: (place, part) for place, part in parts for p in part.pieces() if p.completes is not None
-            }
-            if grown and how.append:
-                parts, contents, recipe = _with_grown(parts, grown, contents, recipe, folder, output, how, ledger)
-                existing = None
-            if not added:
-                shutil.rmtree(folder)
-            elif not how.dry_run:
-                with progress_bar("Assembling", len(parts), how.progress) as advance:
-                    assemble(
-                        workspace.staged, [p for _, p in parts], contents, recipe, options.sizes, existing, advance
-                    )
-                workspace.commit(REWRITTEN if existing else replaced_files(output, how.overwrite or bool(grown)))
+            return _Run(output, kit, options, progress, stack).convert(sources, [only] if only else kit.readers)
     except OSError as error:
         if error.errno in DISK_FULL:
             raise UsageError(
@@ -136,105 +88,155 @@ def run(
                 "the finished episodes are kept."
             ) from error
         raise UsageError(f"Cannot write {output}: {error}. Choose another folder with -o.") from error
-    origins = contents.declaration["episodes"]
-    return Conversion(
-        output=output,
-        dry_run=how.dry_run,
-        episodes=len(origins),
-        frames=contents.frames,
-        fps=recipe.fps,
-        action=None if recipe.action == "none" else recipe.action,
-        features=contents.features,
-        tasks=contents.tasks,
-        sources=[origin.get("source", "") for origin in origins],
-        notes=ledger.notes,
-        left_out=ledger.left_out,
-        skipped=ledger.skipped,
-        resumed=resumed,
-        added=added,
-        already_there=already_there,
-    )
 
 
-def _with_grown(
-    parts: list[tuple[str, Part]],
-    grown: Mapping[int, tuple[str, Part]],
-    appended: Contents,
-    recipe: Recipe,
-    folder: Path,
-    output: Path,
-    how: Execution,
-    ledger: Ledger,
-) -> tuple[list[tuple[str, Part]], Contents, Recipe]:
-    """The whole dataset anew, with each grown log in the place of the episode that was its start."""
-    assert how.append
-    silent = Ledger(skip_bad=False)
-    found = discover({output: output.resolve().name}, [how.append.reader], ReadOptions(), ReadOptions(), output, silent)
-    kept, own_recipe = plan(found, Options(), silent)
-    old, _ = _convert_episodes(kept, own_recipe, folder, None, how, silent)
-    whole = list(dict.fromkeys([*(grown.get(position, pair) for position, pair in enumerate(old)), *parts]))
-    recipe = replace(own_recipe, reading=recipe.reading)
-    contents = survey(whole, recipe, silent, None)
-    if lost := appended.features.keys() - contents.features.keys() - set(INDEX_COLUMNS):
-        raise DataError(f"Cannot append: a log has grown, and rewriting {output} would lose {some(lost)}.")
-    for position, (place, _) in sorted(grown.items()):
-        ledger.note(f"episode {position} was only the start of {place}, and is now all of it")
-    return whole, contents, recipe
+class _Run:
+    def __init__(self, output: Path, kit: Toolkit, given: Options, progress: bool, stack: ExitStack) -> None:
+        self._output, self._kit, self._given, self._progress = output, kit, given, progress
+        self._how, self._workspace = given[Execution], Workspace(output)
+        self._ledger = Ledger(given[Selection].skip_bad)
+        if self._how.dry_run:
+            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fr3ds-")))
+        else:
+            stack.enter_context(self._workspace.claimed())
+            self._folder = self._workspace.parts
+        self._spool = Spool(self._folder / "episodes.spool")
+        stack.callback(self._spool.clear)
+
+    def convert(self, sources: Mapping[Path, str], readers: Sequence[Reader]) -> Conversion:
+        existing, ledger = self._open_existing(), self._ledger
+        options = self._given.for_append(existing.dataset) if existing else self._given
+        gathered = self._gather(sources, readers, options)
+        for item in () if existing else gathered.marked:
+            ledger.leave_out(item.place, item.reason)
+        # With nothing new to add, the marked episodes are planned for, so that they can still be looked up.
+        candidates = gathered.found or [item.found for item in gathered.marked if item.found]
+        plan = Plan(_by_split(candidates), options, ledger, existing)
+        recipe = make_recipe(plan, self._kit.steps, options[Output].version)
+        holdings = existing.save_holdings(self._folder) if existing else None
+        if existing:
+            self._account_for_marked(gathered.marked, existing, recipe, holdings)
+        parts, resumed = self._convert(plan, recipe, holdings) if gathered.found else ([], 0)
+        contents = appended = survey(parts, plan)
+        added = len(contents.declaration["episodes"]) - len(existing.origins if existing else ())
+        if existing and appended.grown:
+            parts, plan, contents = self._with_grown(parts, appended, existing, options)
+        if not added:
+            shutil.rmtree(self._folder)
+        elif not self._how.dry_run:
+            with progress_bar("Assembling", len(parts), self._progress) as advance:
+                assemble(self._workspace.staged, [part for _, part in parts], contents, plan, advance)
+            self._workspace.commit(self._superseded(existing, rewritten=bool(appended.grown)))
+        origins = contents.declaration["episodes"]
+        return Conversion(
+            output=self._output,
+            dry_run=self._how.dry_run,
+            episodes=len(origins),
+            frames=contents.frames,
+            fps=plan.fps,
+            action=None if plan.action is Convention.NONE else plan.action.value,
+            features=contents.features,
+            tasks=contents.tasks,
+            sources=[origin.get("source", "") for origin in origins],
+            notes=ledger.notes,
+            left_out=ledger.left_out,
+            skipped=ledger.skipped,
+            resumed=resumed,
+            added=added,
+            already_there=appended.already_there,
+            completed=len(appended.grown),
+        )
+
+    def _open_existing(self) -> Existing | None:
+        if self._how.append and is_dataset(self._output):
+            self._kit.require_sound(self._output)
+            check_extensible(self._output)
+            return Existing(self._output)
+        replaced_files(self._output, self._how.overwrite)
+        if self._how.append:
+            self._ledger.note(f"there was no dataset at {self._output} to add to, so it is a new one")
+        return None
+
+    def _gather(self, sources: Mapping[Path, str], readers: Sequence[Reader], options: Options) -> Gathered:
+        ledger, containers = self._ledger, discover(sources, readers, options, self._output, self._ledger)
+        used = [container.reader for container in containers]
+        check_apart(self._output, [path for container in containers for path in container.titles])
+        require_applicable(self._given, self._kit.readers, used)
+        ledger.skip_bad |= all(reader.skips_bad for reader in used)
+        gathered = gather(containers, options, self._given[Output].fps, self._spool, ledger)
+        rig = options[MappingOptions].chosen
+        if rig and rig.file and rig.file not in BUILT_IN and (unused := unused_patterns(rig, gathered.names)):
+            ledger.note(f"these `match` entries of the rig file fit no episode here: {', '.join(unused)}")
+        return gathered
+
+    def _convert(self, plan: Plan, recipe: Recipe, holdings: Path | None) -> tuple[Parts, int]:
+        own = [plan.options[reader.options] for reader in self._kit.readers if reader.options]
+        read_as = repr((plan.options[MappingOptions].chosen, self._given[Output].fps, own))
+        return convert_episodes(
+            plan.episodes, recipe, read_as, self._folder, holdings, self._how, plan.ledger, self._progress
+        )
+
+    def _account_for_marked(
+        self, marked: list[Marked], existing: Existing, recipe: Recipe, holdings: Path | None
+    ) -> None:
+        """Say which unwanted episodes the dataset holds all the same."""
+        held: set[int] = set()
+        for item in marked:
+            # Names shift when a recorder deletes an episode, so they count only if it cannot be read.
+            positions = {n for n, origin in enumerate(existing.origins) if origin.get("source") == item.source}
+            if item.found and recipe.videos.keys() <= item.found.outline.cameras.keys():
+                with suppress(DataError):
+                    episodes = prepare(item.found, recipe)
+                    positions = {n for episode, _ in episodes for n, _ in look_up(episode, recipe, holdings)}
+            if positions:
+                self._ledger.note(
+                    f"{item.place} is {item.reason.partition(';')[0]}, but it is episode "
+                    f"{', '.join(map(str, sorted(positions)))} of the dataset, and an append removes nothing"
+                )
+            else:
+                self._ledger.leave_out(item.place, item.reason)
+            held |= positions
+        if held:
+            root, cleaned = quote(str(self._output)), quote(f"{self._output}-cleaned")
+            self._ledger.note(
+                f"`fr3ds convert {root} -o {cleaned} --drop-episodes {','.join(map(str, sorted(held)))}` "
+                "writes the dataset without; pushing that takes --replace"
+            )
+
+    def _with_grown(
+        self, parts: Parts, appended: Contents, existing: Existing, options: Options
+    ) -> tuple[Parts, Plan, Contents]:
+        """The whole dataset anew, with each grown log in the place of the episode that was its start."""
+        replaced_files(self._output, overwrite=True)
+        quiet, unchanged = Ledger(skip_bad=False), self._kit.unchanged
+        itself = discover(
+            {self._output: self._output.resolve().name}, self._kit.readers, unchanged, self._output, quiet
+        )
+        found = gather(itself, unchanged, None, self._spool, quiet).found
+        plan = Plan(found, unchanged, quiet, None)
+        old, _ = self._convert(plan, make_recipe(plan, self._kit.steps, unchanged[Output].version), None)
+        whole = {part: item for item, part in (*(appended.grown.get(n, pair) for n, pair in enumerate(old)), *parts)}
+        parts, plan = [(item, part) for part, item in whole.items()], replace(plan, options=options)
+        contents = survey(parts, plan, start=old[0][0].outline.belongings)
+        contents.carried.forget_files()
+        kept = {name: value for name, value in existing.dataset.declaration.items() if name == "side_files"}
+        extras = replace(contents.extras, modality=None)
+        for position, (item, _) in sorted(appended.grown.items()):
+            self._ledger.note(f"episode {position} was only the start of {item.place}, and is now all of it")
+        return (
+            parts,
+            plan,
+            replace(contents, declaration=contents.declaration | kept, extras=extras, features=appended.features),
+        )
+
+    def _superseded(self, existing: Existing | None, rewritten: bool) -> set[str]:
+        if existing and not rewritten:
+            return set(REWRITTEN)
+        files = replaced_files(self._output, self._how.overwrite or rewritten)
+        return files - existing.dataset.declaration.get("side_files", {}).keys() if existing else files
 
 
-def _convert_episodes(
-    kept: list[Found], recipe: Recipe, folder: Path, known: Path | None, how: Execution, ledger: Ledger
-) -> tuple[list[tuple[str, Part]], int]:
-    """The finished parts with their places, in order, and how many were finished already."""
-    settings = repr((__version__, recipe, known and known.name, recipe.ee.urdf and file_stamp(recipe.ee.urdf)))
-    parts = [Part(folder, _part_key(item, settings)) for item in kept]
-    unfinished = [(item, part) for item, part in zip(kept, parts, strict=True) if not part.finished()]
-    cores = how.workers or available_cores()
-    small = how.workers is None and sum(_cost(item, recipe, how) for item, _ in unfinished) < _COST_OF_WORKERS
-    workers = 1 if small else max(1, min(cores, len(unfinished)))
-    on_ray = how.engine == "ray" and not how.dry_run
-    jobs = (Job(item, recipe, part, how.dry_run, 1 if on_ray else cores // workers, known) for item, part in unfinished)
-    bundles = _bundles(jobs, how)
-    outcomes = run_on_ray(run_jobs, bundles, how.workers, folder) if on_ray else run_all(run_jobs, bundles, workers)
-    problems = {}
-    total = sum(item.outline.frames for item, _ in unfinished)
-    with (
-        progress_bar("Converting", total, how.progress) as advance,
-        closing(outcomes) as results,
-    ):
-        for job, problem in (pair for bundle, found in results for pair in zip(bundle, found, strict=True)):
-            if problem:
-                problems[job.part.key] = problem
-                if not ledger.skip_bad:
-                    break
-            advance(job.found.outline.frames)
-    for item, part in unfinished:
-        if part.key in problems:
-            ledger.reject(item.listing.place, problems[part.key])
-    good = [(item, part) for item, part in zip(kept, parts, strict=True) if part.key not in problems]
-    require_episodes([item for item, _ in good], ledger)
-    return [(item.listing.place, part) for item, part in good], len(kept) - len(unfinished)
-
-
-def _bundles(jobs: Iterable[Job], how: Execution) -> Iterator[list[Job]]:
-    """Short episodes travel together, since handing a job to a worker costs as much as converting one."""
-    bundle: list[Job] = []
-    cost = 0.0
-    for job in jobs:
-        bundle.append(job)
-        if (cost := cost + _cost(job.found, job.recipe, how)) >= _COST_OF_BUNDLE:
-            yield bundle
-            bundle, cost = [], 0.0
-    yield from [bundle] * bool(bundle)
-
-
-def _part_key(item: Found, settings: str) -> str:
-    """Changes with anything that would change the part, so a stale one is never resumed."""
-    identity = (settings, str(item.listing.path.resolve()), item.listing.member, item.source, item.outline.stamp)
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-
-
-def _cost(item: Found, recipe: Recipe, how: Execution) -> float:
-    images = [] if how.dry_run else [item.outline.cameras[key] for key in recipe.videos]
-    pixels = sum(image.height * image.width for image in images)
-    return _COST_PER_EPISODE + item.outline.frames * (_COST_PER_FRAME + pixels * _COST_PER_PIXEL)
+def _by_split(episodes: list[Found]) -> list[Found]:
+    """info.json gives a split as one range, so the episodes of each come together, in the order of their first."""
+    order: dict[tuple[str, ...], int] = {}
+    return sorted(episodes, key=lambda item: order.setdefault(item.outline.splits or ("train",), len(order)))

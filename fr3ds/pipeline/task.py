@@ -1,29 +1,25 @@
 """Convert one source episode into a part. This is the whole job of a worker."""
 
-import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from fr3ds.arrays import Array
 from fr3ds.dataset.holdings import Likeness, Take
-from fr3ds.dataset.identity import fingerprint, piece_fingerprint
-from fr3ds.dataset.layout import MAX_VIDEO_S, V2_VERSION
+from fr3ds.dataset.identity import piece_fingerprint
+from fr3ds.dataset.layout import V2_VERSION
 from fr3ds.dataset.video_join import Clip
-from fr3ds.episode import Array, Episode, Signal, Window, one_task
+from fr3ds.episode import Episode, Signal, Window
 from fr3ds.errors import DataError, reading
-from fr3ds.names import ACTION, ACTION_EE, AUGMENTED, NO_TASK
-from fr3ds.pipeline.action import with_action
+from fr3ds.names import NO_TASK
 from fr3ds.pipeline.append import load_holdings
-from fr3ds.pipeline.discover import Found
-from fr3ds.pipeline.frames import copyable_clip, encode_clip, framed_at, sampled_histogram, with_calibration
-from fr3ds.pipeline.part import Part, Piece
-from fr3ds.pipeline.plan import Recipe
-from fr3ds.signals.resample import resample
+from fr3ds.pipeline.frames import copyable_clip, encode_clip, framed_at, sampled_histogram
+from fr3ds.pipeline.gather import Found
+from fr3ds.pipeline.part import Converted, Part, StoredFeature
+from fr3ds.pipeline.plan import Recipe, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,130 +38,111 @@ def run_jobs(jobs: list[Job]) -> list[str | None]:
 
 def run_job(job: Job) -> str | None:
     """Returns what is wrong with the episode, if it is bad."""
-    found = job.found
+    converted, arrays, notes = [], [], []
     try:
-        with reading("the episode"):
-            loaded = found.converter.load(
-                found.listing.path, found.outline.detail, job.recipe.fps, list(job.recipe.videos)
-            )
-        converted = []
-        pieces = _numbered([piece for episode in loaded for piece in _prepare(episode, job)])
-        for number, episode in enumerate(pieces):
-            position, likeness = _look_up(episode, job)
-            if likeness in (None, Likeness.SHORTER):
-                piece, arrays = _convert(episode, number, job)
-                converted.append((replace(piece, completes=position), arrays))
+        for number, (episode, altered) in enumerate(prepare(job.found, job.recipe)):
+            position, likeness = next(look_up(episode, job.recipe, job.holdings), (None, None))
+            if position is None or likeness is Likeness.SHORTER:
+                clips, histograms = _clips(episode, number, job)
+                converted.append(_converted(episode, clips, altered, position))
+                arrays.append({key: signal.values for key, signal in episode.signals.items()} | histograms)
+            elif job.holdings and not {*episode.tasks.tolist()} <= {NO_TASK, *_tasks_of(job.holdings, position)}:
+                notes.append("an episode that is there already keeps the dataset's task text, not this one's")
     except DataError as error:
         return str(error)
-    job.part.save([piece for piece, _ in converted], [arrays for _, arrays in converted])
+    job.part.save(converted, arrays, notes)
     return None
 
 
-def _prepare(episode: Episode, job: Job) -> list[Episode]:
-    recipe = job.recipe
-    episode.check()
-    columns = _columns(episode)
-    provenance = {"source": job.found.source, "fingerprint": fingerprint(columns, columns), **episode.provenance}
-    if job.found.outline.outcome != "unknown":
-        provenance["outcome"] = job.found.outline.outcome
-    episode = replace(episode, provenance=provenance, cameras={key: episode.cameras[key] for key in recipe.videos})
-    episode = with_calibration(episode, recipe.videos, recipe.square)
-    if recipe.task is not None:
-        episode = replace(episode, tasks=one_task(recipe.task.strip(), len(episode)))
-    elif (episode.tasks == "").any():
-        episode = replace(episode, tasks=np.where(episode.tasks == "", NO_TASK, episode.tasks))
-        episode = episode.noting(f"the source has no task text, so it is '{NO_TASK}'; set it with --task")
-    had_action, retimed = episode.declared.get("action"), episode.fps != recipe.fps
-    if retimed:
-        (episode,) = resample(episode, np.arange(len(episode)) / episode.fps, recipe.fps)
-    episode = with_action(episode, recipe, retimed)
-    ours = episode.declared.get("action_ee", {}) if ACTION_EE in episode.signals else {}
-    relabelled = episode.declared.get("action") != had_action and (recipe.noise or ours.get("target") != "command")
-    if recipe.ee.requested or (ACTION in episode.signals and not had_action) or (ours and (retimed or relabelled)):
-        from fr3ds.pipeline.ee_action import with_ee_action  # pinocchio and SciPy are slow to import
-
-        episode = with_ee_action(
-            episode, recipe.ee, from_command=recipe.commanded == "arm" and recipe.action != AUGMENTED
-        )
-    elif (retimed or recipe.noise) and ACTION_EE in episode.signals:
-        episode = episode.leaving_out(ACTION_EE, "it would no longer match the action; --ee-scale derives it again")
-    pieces = math.ceil(len(episode) / math.floor(MAX_VIDEO_S * recipe.fps)) if recipe.videos else 1
-    if pieces > 1:
-        episode = episode.noting(f"split, since lerobot cannot place video frames in an episode over {MAX_VIDEO_S} s")
-        whole, edges = episode.provenance["fingerprint"], [len(episode) * n // pieces for n in range(pieces + 1)]
-        return [
-            episode[start:stop].recording(fingerprint=piece_fingerprint(whole, number, pieces))
-            for number, (start, stop) in enumerate(pairwise(edges))
-        ]
-    return [episode]
+def prepare(found: Found, recipe: Recipe) -> list[tuple[Episode, bool]]:
+    """The episodes that the steps make of a source's, each with whether a step on record changed it."""
+    with reading("the episode"):
+        loaded = found.load(recipe.videos.keys())
+    outcome = {} if found.outcome == "unknown" else {"outcome": found.outcome}
+    episodes: list[tuple[Episode, tuple[str, ...]]] = [
+        (replace(loaded, provenance={"source": found.source, **loaded.provenance, **outcome}), ())
+    ]
+    for step in recipe.steps:
+        episodes = [pair for episode, done in episodes for pair in _apply(step, episode, done)]
+    finished = []
+    for number, (episode, done) in enumerate(episodes):
+        if len(episodes) > 1 and (whole := episode.provenance.get("recording")):
+            episode = episode.recording(recording=piece_fingerprint(whole, number, len(episodes)))
+        steps = list(dict.fromkeys([*episode.declared.get("steps", ()), *done]))
+        finished.append((episode.recording(frames=len(episode)).declaring(steps=steps), bool(done)))
+    return finished
 
 
-def _numbered(pieces: list[Episode]) -> list[Episode]:
-    """The pieces of one source episode, each with its length and its own `recording` on record."""
-    if len(pieces) > 1 and (whole := pieces[0].provenance.get("recording")):
-        pieces = [p.recording(recording=piece_fingerprint(whole, n, len(pieces))) for n, p in enumerate(pieces)]
-    return [piece.recording(frames=len(piece)) for piece in pieces]
+def look_up(episode: Episode, recipe: Recipe, holdings: Path | None) -> Iterator[tuple[int, Likeness]]:
+    """Where the dataset that is added to has this recording already."""
+    if holdings:
+        cameras = {key: partial(framed_at, episode.cameras[key], video) for key, video in recipe.videos.items()}
+        columns = {key: signal.values for key, signal in episode.signals.items()}
+        yield from load_holdings(holdings).find(Take(recipe.fps, columns, episode.provenance, cameras))
 
 
-def _columns(episode: Episode) -> dict[str, Array]:
-    return {signal.written_as or key: signal.values for key, signal in episode.signals.items()}
+def _apply(step: Step, episode: Episode, done: tuple[str, ...]) -> Iterator[tuple[Episode, tuple[str, ...]]]:
+    for result in step.apply(episode):
+        changed = any(getattr(result, part) is not getattr(episode, part) for part in ("signals", "tasks", "tracks"))
+        yield result, (*done, step.name) if step.on_record and changed else done
 
 
-def _look_up(episode: Episode, job: Job) -> tuple[int | None, Likeness | None]:
-    """Where the dataset that is added to has this recording already, if it has."""
-    if job.holdings is None:
-        return None, None
-    cameras = {
-        key: partial(framed_at, episode.cameras[key], video, job.recipe.square)
-        for key, video in job.recipe.videos.items()
-    }
-    take = Take(job.recipe.fps, _columns(episode), episode.provenance, cameras)
-    return next(load_holdings(job.holdings).find(take), (None, None))
+def _tasks_of(holdings: Path, position: int) -> tuple[str, ...]:
+    return load_holdings(holdings).dataset.entries[position].tasks
 
 
-def _convert(episode: Episode, number: int, job: Job) -> tuple[Piece, dict[str, Array]]:
+def _clips(episode: Episode, number: int, job: Job) -> tuple[dict[str, Clip], dict[str, Array]]:
+    """Each camera's video, and its pixel counts."""
     recipe = job.recipe
     copies = {key: copyable_clip(episode.cameras[key], video, recipe.fps) for key, video in recipe.videos.items()}
     if recipe.version == V2_VERSION:  # its video files start and end with their episodes
         copies = {key: clip if clip and clip.exact else None for key, clip in copies.items()}
+    if job.dry_run:
+        for camera in episode.cameras.values():
+            list(camera.read(camera.frames[-1:], Window(0, 0, 2, 2)))
+        return {key: clip for key, clip in copies.items() if clip}, {}
 
-    def film(position: int, key: str) -> tuple[Clip, Array]:
+    def copy_or_encode(position: int, key: str) -> tuple[Clip, Array]:
         camera, copy = episode.cameras[key], copies[key]
         if copy is not None:
             return copy, sampled_histogram(camera)
         path = job.part.file(f"{number}.{position}.mp4")
-        clip, counts = encode_clip(camera, recipe.videos[key], recipe.square, recipe.fps, path)
+        clip, counts = encode_clip(camera, recipe.videos[key], recipe.fps, path)
         return replace(clip, path=path.name), counts
 
-    filmed = {}
-    if job.dry_run:
-        for camera in episode.cameras.values():
-            list(camera.read(camera.frames[-1:], Window(0, 0, 2, 2)))
-    else:
+    if job.threads > 1 and len(copies) > 1:
         with ThreadPoolExecutor(job.threads) as threads:
-            run = threads.map if job.threads > 1 else map
-            filmed = dict(zip(copies, run(film, range(len(copies)), copies), strict=True))
-    if any(copies.values()):
+            results = list(threads.map(copy_or_encode, range(len(copies)), copies))
+    else:
+        results = list(map(copy_or_encode, range(len(copies)), copies))
+    by_key = dict(zip(copies, results, strict=True))
+    return {key: clip for key, (clip, _) in by_key.items()}, {key: counts for key, (_, counts) in by_key.items()}
+
+
+def _converted(episode: Episode, clips: dict[str, Clip], altered: bool, completes: int | None) -> Converted:
+    if any(Path(clip.path).is_absolute() for clip in clips.values()):
         episode = episode.noting("video is copied, not re-encoded")
-    signals = {signal.written_as or key: signal for key, signal in episode.signals.items()}
-    piece = Piece(
+    return Converted(
         tasks=[(text, len(list(run))) for text, run in groupby(episode.tasks.tolist())],
-        features={key: _feature(signal) for key, signal in signals.items()},
-        clips={key: clip for key, (clip, _) in filmed.items()},
+        features={key: _feature(signal) for key, signal in episode.signals.items()},
+        groups=episode.groups,
         robot=episode.robot,
-        declared=episode.declared,
-        provenance=episode.provenance,
-        notes=list(episode.notes),
-        left_out=list(episode.left_out),
+        declared=dict(episode.declared),
+        provenance=dict(episode.provenance),
+        clips=clips,
+        raw_counts=tuple(key for key, camera in episode.cameras.items() if camera.raw_counts),
+        splits=episode.splits,
+        fields=dict(episode.fields),
+        listed_tasks=episode.listed_tasks,
+        number=episode.number,
+        altered=altered,
+        notes=episode.notes,
+        left_out=episode.left_out,
+        completes=completes,
     )
-    return piece, _columns(episode) | {key: counts for key, (_, counts) in filmed.items()}
 
 
-def _feature(signal: Signal) -> dict[str, Any]:
-    return {
-        "dtype": "string" if signal.values.dtype == object else signal.values.dtype.name,
-        "shape": signal.values.shape[1:],
-        "names": signal.names,
-        "units": signal.units,
-        "frame": signal.frame,
-    }
+def _feature(signal: Signal) -> StoredFeature:
+    dtype, shape = signal.entry or (signal.values.dtype.name, signal.values.shape[1:])
+    objects = signal.values.dtype == object
+    return StoredFeature(dtype, shape, signal.names, signal.units, signal.frame, signal.timing, objects)

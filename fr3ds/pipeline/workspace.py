@@ -13,10 +13,10 @@ from pathlib import Path
 
 from fr3ds.dataset.info import is_dataset
 from fr3ds.dataset.layout import PREVIOUS_SUFFIX
-from fr3ds.dataset.ownership import owned_files
+from fr3ds.dataset.ownership import files_in, owned_files
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import UsageError
-from fr3ds.pipeline.destination import files_in, refuse_clash
+from fr3ds.pipeline.destination import refuse_clash
 
 
 class Workspace:

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.kinematics.arm import franka
 from fr3ds.samples.images import card, depth_card
 from fr3ds.samples.teleop import Teleop

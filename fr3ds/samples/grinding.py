@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fr3ds import names
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 
 HOME = np.array([0.1, 0.6, -0.9, 0.2, 0.7, 0.0])  # rad
 TREND = np.array([25.0, -12.0, 60.0, 2.0, 4.0, -1.0])  # N and N m at full contact

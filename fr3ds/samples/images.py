@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 
 BITS = 12
 COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255]], dtype=np.uint8)

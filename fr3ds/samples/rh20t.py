@@ -8,7 +8,7 @@ from typing import Any
 import av
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.samples.images import card, depth_card
 
 START_MS = 1_630_000_000_000

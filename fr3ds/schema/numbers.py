@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.evidence import Sample
 from fr3ds.schema.groups import DEG_OR_NORMALISED, Mode
 

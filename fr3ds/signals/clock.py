@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.errors import DataError
 
 USUAL_RATES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 100, 125, 200, 250, 500, 1000)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.schema.groups import Convention, Group, Kind
 from fr3ds.schema.numbers import MAX_UNEXPLAINED
 from fr3ds.signals.lag import trailing_of

@@ -1,15 +1,17 @@
 """Put streams from any clocks on one uniform grid."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fr3ds.episode import Array, Camera, Episode, LeftOut, Signal, check_length, one_task, require_finite
+from fr3ds.arrays import Array
+from fr3ds.episode import Camera, Episode, LeftOut, Signal, Track, check_length, one_task, require_finite
 from fr3ds.errors import DataError
 from fr3ds.names import SOURCE_TIME
+from fr3ds.schema.groups import Timing
 from fr3ds.signals.clock import long_gap, typical_rate
 
 CUTOFF = 0.4  # of the new rate: flat to 0.3, 60 dB down from just above 0.5
@@ -18,22 +20,9 @@ TIME_SLACK = 1e-6  # s
 _TASKS = "\0tasks"  # the task text, while it travels as a signal
 
 
-@dataclass(frozen=True)
-class Stream:
-    """Signals and cameras that share a clock."""
-
-    name: str
-    times: Array  # (N,) increasing, s
-    signals: Mapping[str, Signal] = field(default_factory=dict)
-    cameras: Mapping[str, Camera] = field(default_factory=dict)
-    # Whether a long gap ends the episode. If not, the nearest image or last command stands, and that is noted.
-    splits: bool = True
-    least_gap: float = 0.0  # s; for a stream whose usual steps say little about its pauses
-
-    @property
-    def gaps(self) -> Array:
-        """The samples after which there is a long gap."""
-        return np.flatnonzero(np.diff(self.times) > max(long_gap(self.times), self.least_gap))
+def _gaps(track: Track) -> Array:
+    """The samples after which there is a long gap."""
+    return np.flatnonzero(np.diff(track.times) > max(long_gap(track.times), track.least_gap))
 
 
 def continuous_signs(quaternions: Array) -> Array:
@@ -45,20 +34,20 @@ def continuous_signs(quaternions: Array) -> Array:
 def resample(episode: Episode, times: Array, fps: float) -> list[Episode]:
     """Move an episode sampled at (T,) increasing `times` in seconds to `fps`, splitting it at long gaps."""
     episode.check()
-    signals = {**episode.signals, _TASKS: Signal(episode.tasks, sampling="held")}
-    return align(episode, [Stream("the recording", times, signals, episode.cameras)], fps)
+    signals = {**episode.signals, _TASKS: Signal(episode.tasks, timing=Timing.HELD)}
+    return align(episode, [Track("the recording", times, signals, episode.cameras)], fps)
 
 
-def align(template: Episode, streams: Sequence[Stream], fps: float) -> list[Episode]:
-    """An episode for each span that all streams cover. `template` gives the task and all that is not a stream."""
-    for stream in streams:
-        if len(stream.times) < 2:
-            raise DataError(f"{stream.name} has fewer than two samples")
-        for key, signal in stream.signals.items():
+def align(template: Episode, tracks: Sequence[Track], fps: float) -> list[Episode]:
+    """An episode for each span that all streams cover. `template` gives the task and all that is not a track."""
+    for track in tracks:
+        if len(track.times) < 2:
+            raise DataError(f"{track.name} has fewer than two samples")
+        for key, signal in track.signals.items():
             require_finite(key, signal.values)
-        if not stream.splits and len(stream.gaps):
-            template = template.noting(f"{stream.name} has long gaps, in which one sample stands for many frames")
-    spans = _common_spans(streams)
+        if not track.splits and len(_gaps(track)):
+            template = template.noting(f"{track.name} has long gaps, in which one sample stands for many frames")
+    spans = _common_spans(tracks)
     usable = [(start, stop) for start, stop in spans if stop - start >= 1 / fps - TIME_SLACK]
     if not usable:
         raise DataError(f"the recording is shorter than two frames at {fps:g} fps")
@@ -67,31 +56,31 @@ def align(template: Episode, streams: Sequence[Stream], fps: float) -> list[Epis
     if len(usable) < len(spans):
         stray = LeftOut("stray frames", "they lie alone between long gaps in the recorder's clock")
         template = replace(template, left_out=(*template.left_out, stray))
-    longest = max(stream.times[-1] - stream.times[0] for stream in streams)
+    longest = max(track.times[-1] - track.times[0] for track in tracks)
     if spans[-1][1] - spans[0][0] < longest - 1:
         template = template.noting("cut to the time that all streams cover, which drops over a second")
-    cuts = [np.concatenate([[0], s.gaps + 1 if s.splits else [], [len(s.times)]]).astype(int) for s in streams]
-    return [_onto_grid(template, streams, cuts, start, stop, fps) for start, stop in usable]
+    cuts = [np.concatenate([[0], _gaps(s) + 1 if s.splits else [], [len(s.times)]]).astype(int) for s in tracks]
+    return [_onto_grid(template, tracks, cuts, start, stop, fps) for start, stop in usable]
 
 
-def _common_spans(streams: Sequence[Stream]) -> list[tuple[float, float]]:
-    first, last = max(streams, key=lambda s: s.times[0]), min(streams, key=lambda s: s.times[-1])
+def _common_spans(tracks: Sequence[Track]) -> list[tuple[float, float]]:
+    first, last = max(tracks, key=lambda s: s.times[0]), min(tracks, key=lambda s: s.times[-1])
     start, end = float(first.times[0]), float(last.times[-1])
     if start > end:
         raise DataError(
             f"{last.name} ends at {end:.10g} s, before {first.name} starts at {start:.10g} s: their clocks differ"
         )
     spans = []
-    for before, after in sorted((s.times[n], s.times[n + 1]) for s in streams if s.splits for n in s.gaps):
+    for before, after in sorted((s.times[n], s.times[n + 1]) for s in tracks if s.splits for n in _gaps(s)):
         if start <= before < end:
             spans.append((start, float(before)))
         if before < end:
             start = max(start, float(after))
-    return spans + [(start, end)] * (start <= end)
+    return [*spans, (start, end)] if start <= end else spans
 
 
 def _onto_grid(
-    template: Episode, streams: Sequence[Stream], cuts: Sequence[Array], start: float, stop: float, fps: float
+    template: Episode, tracks: Sequence[Track], cuts: Sequence[Array], start: float, stop: float, fps: float
 ) -> Episode:
     frames = math.floor((stop - start + TIME_SLACK) * fps) + 1
     check_length(frames)
@@ -99,26 +88,29 @@ def _onto_grid(
     signals: dict[str, Signal] = {}
     cameras: dict[str, Camera] = {}
     thinned, moved = [], False
-    for stream, edges in zip(streams, cuts, strict=True):
-        piece = np.searchsorted(stream.times[edges[:-1]], start, "right") - 1
+    for track, edges in zip(tracks, cuts, strict=True):
+        piece = np.searchsorted(track.times[edges[:-1]], start, "right") - 1
         rows = slice(*edges[piece : piece + 2])  # between two of its gaps, so that no filter reaches across
-        times = stream.times[rows] - start
+        times = track.times[rows] - start
         latest = np.searchsorted(times, grid + TIME_SLACK, side="right") - 1
         nearest = np.searchsorted((times[1:] + times[:-1]) / 2, grid)
         thinning = typical_rate(times) > fps * 1.1
         on_grid = not thinning and np.abs(times[latest] - grid).max() <= TIME_SLACK
         moved |= not on_grid
-        for key, signal in stream.signals.items():
+        for key, signal in track.signals.items():
             values = signal.values[rows]
             if key == SOURCE_TIME:
                 values = np.interp(grid, times, values[:, 0])[:, None]
-            elif signal.sampling == "held" or values.dtype.kind != "f" or (on_grid and signal.sampling != "pose"):
+            elif signal.timing is Timing.EVENT:
+                values = _events(times, values, grid, latest)
+            elif signal.timing is not Timing.SMOOTH or values.dtype.kind != "f" or (on_grid and not signal.rotations):
                 values = values[latest]
             else:
-                values = _smooth(times, values, signal.sampling == "pose", grid, fps if thinning else None)
-                thinned += [key] * thinning
+                values = _smooth(times, replace(signal, values=values), grid, fps if thinning else None)
+                if thinning:
+                    thinned.append(key)
             signals[key] = replace(signal, values=values)
-        cameras |= {key: replace(camera, frames=camera.frames[rows][nearest]) for key, camera in stream.cameras.items()}
+        cameras |= {key: replace(camera, frames=camera.frames[rows][nearest]) for key, camera in track.cameras.items()}
     filters = list(template.provenance.get("filters", []))
     if thinned:
         filters.append({"kind": "zero-phase low-pass", "cutoff_hz": CUTOFF * fps, "features": thinned})
@@ -130,31 +122,50 @@ def _onto_grid(
         cameras=cameras,
         provenance={**template.provenance, "filters": filters},
     )
-    held = any(signal.sampling == "held" for signal in signals.values())
-    how = "low-passed" if thinned else "interpolated"
-    return (
-        episode.noting(f"resampled to {fps:g} fps: measurements {how}{', commands held' * held}") if moved else episode
-    )
+    how = "measurements low-passed" if thinned else "measurements interpolated"
+    if any(signal.timing is Timing.HELD for signal in signals.values()):
+        how += ", commands held"
+    return episode.noting(f"resampled to {fps:g} fps: {how}") if moved else episode
 
 
 def clock_signal(times: Array) -> dict[str, Signal]:
-    """`source_time`, for one of the streams to carry."""
+    """`source_time`, for one of the tracks to carry."""
     return {SOURCE_TIME: Signal(times[:, None], units=("s",))}
 
 
-def _smooth(times: Array, values: Array, is_pose: bool, grid: Array, thinning_to: float | None) -> Array:
+def _events(times: Array, values: Array, grid: Array, latest: Array) -> Array:
+    """Each tick gets the value farthest from zero among its samples, which run up to the next tick, or to the end."""
+    ticks = np.searchsorted(grid, times + TIME_SLACK, side="right") - 1
+    inside = ticks >= 0
+    highest, lowest = (np.zeros((len(grid), *values.shape[1:])) for _ in range(2))
+    np.maximum.at(highest, ticks[inside], values[inside])
+    np.minimum.at(lowest, ticks[inside], values[inside])
+    moved = np.where(highest >= -lowest, highest, lowest).astype(values.dtype)
+    empty = np.setdiff1d(np.arange(len(grid)), ticks)
+    # Between samples a lasting value goes on, but a lone event is not repeated.
+    following = values[np.minimum(latest[empty] + 1, len(values) - 1)]
+    moved[empty] = np.where(following != 0, values[latest[empty]], following)
+    return moved
+
+
+def _smooth(times: Array, signal: Signal, grid: Array, thinning_to: float | None) -> Array:
     """(N, ...) -> (len(grid), ...)."""
-    columns = values.reshape(len(times), -1).astype(np.float64)
-    if is_pose:
-        columns[:, 3:] = continuous_signs(columns[:, 3:])
+    columns = signal.values.reshape(len(times), -1).astype(np.float64)
+    quaternions = [list(part) for coding, part in signal.rotations if coding.is_quaternion]
+    quaternions = [part for part in quaternions if columns[:, part].any(axis=1).all()]
+    for part in quaternions:
+        columns[:, part] = continuous_signs(columns[:, part])
     if thinning_to:
         moved = _low_pass(times, columns, len(grid), thinning_to)
     else:
         moved = np.column_stack([np.interp(grid, times, column) for column in columns.T])
-    if is_pose:
-        quaternions = moved[:, 3:] if thinning_to else _slerp(times, columns[:, 3:], grid)
-        moved[:, 3:] = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
-    return moved.reshape(len(grid), *values.shape[1:]).astype(values.dtype)
+    for part in quaternions:
+        turned = moved[:, part] if thinning_to else _slerp(times, columns[:, part], grid)
+        moved[:, part] = turned / np.linalg.norm(turned, axis=1, keepdims=True)
+    # Angles wrap and matrices must stay orthogonal, so any other coding takes the nearest sample.
+    if others := [column for _, part in signal.rotations if list(part) not in quaternions for column in part]:
+        moved[:, others] = columns[np.searchsorted((times[1:] + times[:-1]) / 2, grid)][:, others]
+    return moved.reshape(len(grid), *signal.values.shape[1:]).astype(signal.values.dtype)
 
 
 def _slerp(times: Array, quaternions: Array, grid: Array) -> Array:

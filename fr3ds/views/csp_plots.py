@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.views.figure import BLACK, BLUE, COLOURS, GREY, ORANGE, panels
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fr3ds.arrays import Array
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.read import Entry
-from fr3ds.episode import Array
 from fr3ds.errors import DataError, reading
 from fr3ds.names import camera_name
 from fr3ds.schema.groups import Kind, Role

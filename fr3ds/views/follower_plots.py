@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.executor import PROGRESS, TIME
 from fr3ds.follower.filter import respond

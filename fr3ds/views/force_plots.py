@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fr3ds.episode import Array
+from fr3ds.arrays import Array
 from fr3ds.fdn.config import Config
 from fr3ds.fdn.filters import band_filter
 from fr3ds.fdn.recordings import Recording

@@ -7,19 +7,14 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from fr3ds.errors import reading
-from fr3ds.rig import Mapped, Rig, load_rig, rig_from
+from fr3ds.mapping.rig import Mapped, Rig, Rule
+from fr3ds.mapping.rig_file import preset, rig_from
 
 
-def inherited_rig(given: Rig | None, declaration: Mapping[str, Any], robot: str | None) -> Rig | None:
-    """A rig file of the user's stands; `--map` alone changes only the columns that it names."""
-    if given and given.file:
-        return given
+def inherited_rig(declaration: Mapping[str, Any], robot: str | None) -> Rig | None:
     with reading("the rig in meta/fr3ds.json"):
         stored = declaration.get("reading", {}).get("rig")
-        rig = rig_from(stored) if stored else _from_records(declaration.get("episodes", []), robot)
-    if rig is None or given is None:
-        return given or rig
-    return rig.with_columns({feature: mapped.columns for feature, mapped in given.features.items()})
+        return rig_from(stored) if stored else _from_records(declaration.get("episodes", []), robot)
 
 
 def treatment(origin: Mapping[str, Any]) -> str | None:
@@ -35,17 +30,17 @@ def _from_records(origins: Sequence[Mapping[str, Any]], robot: str | None) -> Ri
     applied = {PurePosixPath(o["source"]).name: o["applied"] for o in origins if o.get("applied") and "source" in o}
     if not applied:
         return None
-    built_in = load_rig("grinding")
-    rig = replace(built_in, file=None) if robot == built_in.robot else Rig(robot=robot)
-    features = {name: replace(mapped, axes=None, tare=False) for name, mapped in rig.features.items()}
+    built_in = preset("grinding")
+    rig = built_in if robot == built_in.robot else Rig(robot=robot)
+    features = {name: mapped.changed(axes=None, tare=False) for name, mapped in rig.features.items()}
     rules = []
     for feature, steps in next(reversed(applied.values())).items():
         tares = {name: done.get(feature, {}).get("tare") for name, done in applied.items()}
         windows = {name: tuple(tare["window_s"]) for name, tare in tares.items() if tare}
-        by_episode = len(set(windows.values())) > 1 or rig.features.get(feature, Mapped("")).tare is True
+        by_episode = len(set(windows.values())) > 1 or rig.features.get(feature, Mapped()).tare is True
         if by_episode:
-            rules += [((escape(name),), {"tare": window}) for name, window in windows.items()]
+            rules += [Rule((escape(name),), tare=window) for name, window in windows.items()]
         axes = tuple(steps["axes"]) if "axes" in steps else None
         tare: Any = by_episode or next(iter(windows.values()), False)
-        features[feature] = replace(features.get(feature, Mapped("")), axes=axes, tare=tare)
-    return replace(rig, features=features, rules=(*rig.rules, *rules))
+        features[feature] = features.get(feature, Mapped()).changed(axes=axes, tare=tare)
+    return replace(rig, features=features, episodes=(*rig.episodes, *rules))

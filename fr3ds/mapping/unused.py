@@ -3,20 +3,22 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 
 from fr3ds.errors import UsageError
-from fr3ds.rig import Rig, matches
+from fr3ds.mapping.rig import Rig, matches
 
 
-def unused_patterns(rig: Rig, episodes: Sequence[str]) -> list[str]:
+def unused_patterns(rig: Rig, episodes: Sequence[PurePath]) -> list[str]:
     """One rig file may serve many days, so these are only listed. But a near miss is an error."""
-    patterns = list(dict.fromkeys(pattern for patterns, _ in rig.rules for pattern in patterns))
+    patterns = list(dict.fromkeys(pattern for rule in rig.episodes for pattern in rule.match))
     unused = [pattern for pattern in patterns if not any(matches(pattern, name) for name in episodes)]
     exact = [pattern for pattern in patterns if "*" not in pattern]
     unclaimed = [name for name in episodes if not any(matches(pattern, name) for pattern in exact)]
     for pattern in unused:
-        if meant := next((name for name in unclaimed if _nearly(pattern, name)), None):
+        near = [path for path in unclaimed if _nearly(pattern, path.name)]
+        if len(near) == 1:  # of many alike, the pattern is about another folder's
+            meant = near[0].name
             raise UsageError(
                 f'--rig {rig.file}: match = "{pattern}" fits no episode, but nearly fits {meant}. '
                 f'Write match = "{meant}", or remove the entry if it is about another recording.'

@@ -1,0 +1,69 @@
+"""What a reader gives: one episode's streams as its source holds them, each still on its own clock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from fr3ds.arrays import Array
+from fr3ds.episode import Camera, LeftOut
+
+if TYPE_CHECKING:
+    from fr3ds.mapping.rig import Rig
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An array of a source. Only `read` touches its values."""
+
+    path: str  # as a mapping names it. The columns of a wide one are path_1, path_2 and so on
+    read: Callable[[], Array]  # (N,) or (N, width)
+    width: int = 1
+    unit: str | None = None  # as the source spells it, for every column
+    # A reader that knows its format's columns gives their final names, () for none, and their units.
+    names: tuple[str, ...] | None = None
+    units: tuple[str, ...] | None = None
+    spare: str | None = None  # why it is no loss if no feature takes it; "" for a copy of another stream
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Streams whose rows go together. With neither `rate` nor `times`, the mapping finds the clock among them."""
+
+    name: str
+    streams: Sequence[Stream]
+    rate: float | None = None  # Hz: each row is a frame
+    rate_assumed: bool = False  # the source does not state it
+    times: Array | None = None  # (N,) increasing, s
+    least_gap: float = 0.0  # s; for a clock whose usual steps say little about its pauses
+    left_out: Sequence[LeftOut] = ()
+
+    @property
+    def is_table(self) -> bool:
+        return self.rate is None and self.times is None
+
+
+@dataclass(frozen=True)
+class Footage:
+    """A camera's images: one for each row of the first sheet, or else at their own `times`."""
+
+    camera: Camera
+    times: Array | None = None  # (N,) increasing, s
+    least_gap: float = 0.0
+    calibration: Mapping[str, Any] | None = None  # 3x3 "intrinsics", 4x4 "marker_to_camera"
+
+
+@dataclass(frozen=True)
+class Log:
+    path: PurePath  # that a rig's `match` is tried on
+    sheets: Sequence[Sheet]
+    rig: "Rig"  # says which streams become which features: a preset, under the user's rig
+    cameras: Mapping[str, Callable[[], Footage]] = field(default_factory=dict)  # by name; opened only if wanted
+    task: str = ""
+    robot: str | None = None
+    end: float | None = None  # s; what was recorded after it is no part of the episode
+    splits: tuple[str, ...] = ()
+    declared: Mapping[str, Any] = field(default_factory=dict)  # as in `Episode`
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    left_out: Sequence[LeftOut] = ()

@@ -1,0 +1,253 @@
+"""Give an episode its `action`: the leader's command, the next state, or an estimate of the command."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from fr3ds.episode import Episode, Signal
+from fr3ds.errors import DataError, UsageError, require_choice
+from fr3ds.follower.parameters import FollowerChoice, assume_case_study
+from fr3ds.follower.saved import follower_from, load_follower
+from fr3ds.names import ACTION, ACTION_EE, COMMAND, GRIPPER_COMMAND, STATE
+from fr3ds.options import OptionGroup, option
+from fr3ds.pipeline.plan import Plan, Step
+from fr3ds.schema.groups import Convention, Follower, Group, Kind, Mode, Role, Timing
+from fr3ds.signals.motion import next_state
+from fr3ds.source import Outline
+from fr3ds.steps.align import joined
+
+_AUTO = "auto"
+_CHOICES = (Convention.COMMAND, Convention.ACHIEVED, Convention.RECOVERED)
+_MIXING = "One dataset never mixes conventions: pass --action recovered or --action achieved for every episode"
+
+
+@dataclass(frozen=True)
+class ActionOptions(OptionGroup):
+    action: str = option(
+        _AUTO,
+        "auto (default): the leader's command where recorded, else the next state. "
+        "Or command, achieved, or recovered: an estimate of a command that was not recorded.",
+        "KIND",
+    )
+    follower: str | Path | None = option(
+        None, "The follower's filter: a file from `identify --save`, or a dataset with commands.", "PATH"
+    )
+    wn: float | None = option(None, "Give the filter yourself: its natural frequency.", "RAD/S")
+    delay_ms: float | None = option(None, "The follower's pure delay.", "MS")
+    keep: bool = False  # a dataset's own action stays, even if it has the command too
+
+    def __post_init__(self) -> None:
+        require_choice("--action", self.action, (_AUTO, *_CHOICES))
+        if self.choice != FollowerChoice() and self.action != Convention.RECOVERED:
+            raise UsageError(
+                "The follower's parameters are used only by --action recovered. Add it, or leave them out."
+            )
+
+    @cached_property
+    def choice(self) -> FollowerChoice:
+        return FollowerChoice(load_follower(self.follower), self.wn, self.delay_ms)
+
+
+@dataclass(frozen=True)
+class SetAction(Step):
+    options = ActionOptions
+    convention: Convention
+    commanded: str  # how much of the command every episode has: arm, gripper or nothing
+    follower: FollowerChoice | None  # set when the command is to be recovered
+
+    @classmethod
+    def plan(cls, plan: Plan) -> Self | None:
+        options, existing = plan.options[ActionOptions], plan.existing
+        wanted, follower = options.action, options.choice
+        if options.keep:
+            plan.action = plan.outlines[0].convention or Convention.NONE
+            return None
+        if existing and existing.convention is Convention.COMMAND and all(o.commanded != "arm" for o in plan.outlines):
+            raise DataError(
+                f"Cannot append: {existing.root} has the leader's command, which {plan.episodes[0].path} lacks. "
+                "Convert it apart."
+            )
+        if existing and wanted == _AUTO and existing.convention in _CHOICES:
+            wanted = existing.convention
+        if existing and existing.convention is Convention.RECOVERED and follower == FollowerChoice():
+            follower = FollowerChoice(
+                follower_from(existing.dataset.declaration["action"].get("follower"), "the dataset's own filter")
+            )
+        plan.action = _choose(plan, wanted)
+        amounts = {outline.commanded for outline in plan.outlines}
+        commanded = next(amount for amount in ("nothing", "gripper", "arm") if amount in amounts)
+        if existing:
+            plan.require_as_existing("action", existing.convention, plan.action)
+            # Where the dataset was made without commands, new episodes are labelled as if they had none.
+            if commanded == "arm" and plan.action is not Convention.COMMAND and COMMAND not in existing.info.features:
+                commanded = "gripper"
+        plan.from_command = commanded == "arm"
+        return cls(plan.action, commanded, follower if wanted == Convention.RECOVERED else None)
+
+    def apply(self, episode: Episode) -> Iterable[Episode]:
+        before, own = episode.declared.get("action", {}).get("convention"), _action_groups(episode)
+        outdated = self.convention is Convention.ACHIEVED and any(group.feature in episode.outdated for group in own)
+        if self.convention is Convention.NONE or (before == self.convention and not outdated and not self.follower):
+            return [episode]
+        gripper = episode.signals.get(GRIPPER_COMMAND)
+        episode = replace(episode, signals={k: s for k, s in episode.signals.items() if k != GRIPPER_COMMAND})
+        if before == Convention.COMMAND and COMMAND not in episode.signals:
+            episode = _keeping_command(episode, own)
+        declaration: dict[str, Any] = {"convention": self.convention}
+        if self.convention is Convention.COMMAND:
+            episode = _commanded(_copied(episode, COMMAND, own[0].feature if own else ACTION, Role.ACTION))
+        else:
+            if not own:
+                episode, declaration["gripper"] = self._with_template(episode, gripper)
+            episode = _achieved(episode, with_grippers=declaration.get("gripper") == Convention.ACHIEVED)
+        if self.follower:
+            episode, declaration["follower"] = _recovered(episode, self.follower)
+            declaration["estimate"] = True
+        if before not in (None, Convention.NONE, self.convention):
+            episode = episode.noting(f"the action was '{before}' in the source and is now '{self.convention}'")
+        made_from = episode.declared.get(ACTION_EE, {}).get("target", Convention.COMMAND)
+        if not own or (ACTION_EE in episode.signals and made_from != Convention.COMMAND):
+            episode = replace(episode, outdated=episode.outdated | {ACTION_EE})
+        return [episode.declaring(action=declaration)]
+
+    def _with_template(self, episode: Episode, gripper: Signal | None) -> tuple[Episode, Convention]:
+        """An action of the right columns for a log that has none, and what its gripper holds."""
+        if self.commanded == "arm":
+            return _copied(episode, COMMAND, ACTION, Role.ACTION), Convention.COMMAND
+        measured = [g for g in episode.groups if g.role is Role.STATE and g.mode is Mode.ABSOLUTE]
+        key = STATE if STATE in episode.signals else next(group.feature for group in measured if group.is_arm)
+        groups = [group for group in episode.groups if group.feature == key]
+        if self.commanded == "nothing" or gripper is None:
+            action, parts = (
+                episode.signals[key],
+                [_leading(group, group.columns, group in measured) for group in groups],
+            )
+            return episode.with_feature(ACTION, replace(action, timing=Timing.HELD), parts), Convention.ACHIEVED
+        arms = [group for group in groups if group.kind is not Kind.GRIPPER]
+        columns = sorted(column for group in arms for column in group.columns)
+        parts = [_leading(group, tuple(map(columns.index, group.columns)), group in measured) for group in arms]
+        own = tuple(range(len(columns), len(columns) + gripper.values.shape[1]))
+        fingers = next((g for g in groups if g.kind is Kind.GRIPPER and len(g.columns) == len(own)), None)
+        follower, unit = (
+            Follower(key, fingers.columns) if fingers else None,
+            gripper.units[0] if gripper.units else None,
+        )
+        parts.append(Group(ACTION, "gripper", Kind.GRIPPER, Role.ACTION, own, unit, follower=follower))
+        action = replace(joined(_only(episode.signals[key], columns), gripper), timing=Timing.HELD)
+        return episode.with_feature(ACTION, action, parts), Convention.COMMAND
+
+
+def _natural(outline: Outline) -> Convention:
+    if outline.commanded == "arm" and outline.convention not in (Convention.OTHER, Convention.AUGMENTED):
+        return Convention.COMMAND
+    return outline.convention or Convention.ACHIEVED
+
+
+def _choose(plan: Plan, wanted: str) -> Convention:
+    natural = set(map(_natural, plan.outlines))
+    if wanted == _AUTO and (Convention.COMMAND not in natural or natural - {Convention.COMMAND, Convention.ACHIEVED}):
+        return plan.agree(_natural, lambda convention: f"the action convention '{convention}'", _MIXING)
+    if wanted in (Convention.ACHIEVED, Convention.RECOVERED):
+        unfit = "its action is not in the state's coordinates, so the next state cannot replace it"
+        plan.reject(
+            lambda o: unfit if o.convention is Convention.OTHER or not o.state_names else None, "Leave out --action"
+        )
+        return Convention(wanted)
+    if all(outline.commanded != "arm" for outline in plan.outlines):
+        raise DataError(
+            f"{plan.episodes[0].path} has no record of the leader's command. "
+            "--action recovered estimates it; without --action, what was recorded is used."
+        )
+    lacking = "it has no record of the leader's command, which other episodes have"
+    plan.reject(lambda outline: None if outline.commanded == "arm" else lacking, _MIXING)
+    return Convention.COMMAND
+
+
+def _action_groups(episode: Episode) -> list[Group]:
+    """Arms first."""
+    groups = (g for g in episode.groups if g.role is Role.ACTION and g.feature != ACTION_EE)
+    return sorted(groups, key=lambda group: not (group.is_arm and group.mode is Mode.ABSOLUTE))
+
+
+def _leading(state: Group, columns: tuple[int, ...], followed: bool) -> Group:
+    follower = Follower(state.feature, state.columns) if followed else None
+    return msgspec.structs.replace(state, feature=ACTION, role=Role.ACTION, columns=columns, follower=follower)
+
+
+def _only(signal: Signal, columns: Sequence[int]) -> Signal:
+    names, units = (texts and tuple(texts[column] for column in columns) for texts in (signal.names, signal.units))
+    return replace(signal, values=signal.values[:, columns], names=names, units=units)
+
+
+def _copied(episode: Episode, source: str, target: str, role: Role) -> Episode:
+    groups = [msgspec.structs.replace(g, feature=target, role=role) for g in episode.groups if g.feature == source]
+    return episode.with_feature(target, episode.signals[source], groups)
+
+
+def _keeping_command(episode: Episode, groups: Sequence[Group]) -> Episode:
+    """An action that is about to be replaced is the only record of the command."""
+    for number, key in enumerate(dict.fromkeys(group.feature for group in groups if _is_replaced(group))):
+        episode = _copied(
+            episode, key, f"commanded.{key.partition('.')[2] or key}" if number else COMMAND, Role.COMMAND
+        )
+    return episode
+
+
+def _commanded(episode: Episode) -> Episode:
+    """Where the action has a key per quantity, each gets the command that the same state follows."""
+    commands = {group.follower: group for group in episode.groups if group.role is Role.COMMAND and group.follower}
+    signals = dict(episode.signals)
+    for group in _action_groups(episode):
+        if group.follower in commands and (command := commands[group.follower]).feature != COMMAND:
+            values = signals[group.feature].values.copy()
+            values[:, list(group.columns)] = signals[command.feature].values[:, list(command.columns)]
+            signals[group.feature] = replace(signals[group.feature], values=values)
+    return replace(episode, signals=signals)
+
+
+def _is_replaced(group: Group) -> bool:
+    """A gripper that holds something needs its command, not the width that it reached."""
+    return group.follower is not None and group.kind is not Kind.GRIPPER
+
+
+def _achieved(episode: Episode, with_grippers: bool) -> Episode:
+    """Every target that a state follows becomes that state's next value. The last frame holds."""
+    signals = dict(episode.signals)
+    for group in _action_groups(episode):
+        if group.follower and (with_grippers or _is_replaced(group)):
+            action, state = signals[group.feature], signals[group.follower.feature].values
+            values = action.values.astype(np.result_type(action.values, state))
+            values[:, list(group.columns)] = next_state(state[:, list(group.follower.columns)])
+            signals[group.feature] = replace(action, values=values)
+        elif group.kind is not Kind.GRIPPER and not with_grippers:
+            episode = episode.noting(
+                f"{group.name} of {group.feature} stays as recorded, since no state is its position"
+            )
+    return replace(episode, signals=signals)
+
+
+def _recovered(episode: Episode, choice: FollowerChoice) -> tuple[Episode, dict[str, Any]]:
+    """With an estimate of the command for every group of joints. Also returns the filter, for the record."""
+    from fr3ds.follower.recover import recover_commands  # numba and SciPy are slow to import
+
+    signals = dict(episode.signals)
+    pairs = [
+        (group.feature, column, signals[group.follower.feature], partner)
+        for group in _action_groups(episode)
+        if group.follower and group.kind is Kind.JOINTS
+        for column, partner in zip(group.columns, group.follower.columns, strict=True)
+    ]
+    if not pairs:
+        raise DataError("it has no joints whose command could be recovered")
+    joints = np.column_stack([state.values[:, partner] for *_, state, partner in pairs]).astype(np.float64)
+    names = [state.names[partner] if state.names else f"column {partner}" for *_, state, partner in pairs]
+    follower = choice.resolve(names, lambda: assume_case_study(episode.robot, joints))
+    for (key, column, *_), command in zip(pairs, recover_commands(follower.joints, joints, episode.fps).T, strict=True):
+        signals[key].values[:, column] = command  # `_achieved` has made these arrays anew
+    episode = episode.noting(f"the action is an estimate of the command, through {follower.describe()}")
+    return episode, {"joints": [asdict(joint) for joint in follower.joints]}

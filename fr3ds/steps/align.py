@@ -1,0 +1,123 @@
+"""Choose the dataset's rate, and bring every stream to it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Self
+
+import numpy as np
+
+from fr3ds import names
+from fr3ds.episode import Episode, Signal, check_length, one_task
+from fr3ds.errors import DataError, UsageError
+from fr3ds.pipeline.options import Output
+from fr3ds.pipeline.plan import Plan, Step
+from fr3ds.schema.groups import Convention, Mode, Role
+from fr3ds.signals.clock import usual_rate
+from fr3ds.signals.resample import align, resample
+from fr3ds.wording import some
+
+
+@dataclass(frozen=True)
+class Align(Step):
+    """Puts a log's tracks on one clock, and each gripper beside its arm. Rows that are frames keep their rate."""
+
+    fps: float
+
+    @classmethod
+    def plan(cls, plan: Plan) -> Self:
+        fps = plan.options[Output].fps or _recorded_rate(plan)
+        plan.fps = int(fps) if fps == int(fps) else fps
+        if plan.existing:
+            plan.require_as_existing("rate", plan.existing.info.fps, plan.fps)
+        return cls(plan.fps)
+
+    def apply(self, episode: Episode) -> Iterable[Episode]:
+        if not episode.tracks:
+            return [episode]
+        if episode.fps:
+            rows = episode.tracks[0]
+            check_length(len(rows.times))
+            tasks = one_task(episode.tasks[0], len(rows.times))
+            pieces = [replace(episode, signals=rows.signals, cameras=rows.cameras, tasks=tasks)]
+        else:
+            pieces = align(episode, episode.tracks, self.fps)
+        return [_with_grippers(replace(p, signals={k: _narrow(k, s) for k, s in p.signals.items()})) for p in pieces]
+
+
+@dataclass(frozen=True)
+class Retime(Step):
+    """Resamples an episode whose frames came at another rate."""
+
+    fps: float
+
+    @classmethod
+    def plan(cls, plan: Plan) -> Self:
+        if any(outline.convention is Convention.OTHER and outline.rate != plan.fps for outline in plan.outlines):
+            raise UsageError(
+                "The source's action is not a position (velocities or deltas, perhaps), "
+                "so it would mean something else at another rate. Leave out --fps."
+            )
+        return cls(plan.fps)
+
+    def apply(self, episode: Episode) -> Iterable[Episode]:
+        if episode.fps == self.fps:
+            return [episode]
+        deltas = {g.feature for g in episode.groups if g.mode is Mode.DELTA and g.role is not Role.STATE}
+        for key in sorted(deltas - {names.ACTION, names.ACTION_EE}):
+            episode = episode.leaving_out(key, "a step from frame to frame means something else at another rate")
+        (moved,) = resample(episode, np.arange(len(episode)) / episode.fps, self.fps)
+        derived = {names.ACTION, names.ACTION_EE}.intersection(episode.signals) | {
+            g.feature for g in episode.groups if g.follower
+        }
+        moved = moved.recording(retimed=[*episode.provenance.get("retimed", ()), episode.fps])
+        return [replace(moved, number=None, outdated=episode.outdated | derived)]
+
+
+def _recorded_rate(plan: Plan) -> float:
+    usual = Counter(outline.rate for outline in plan.outlines if not outline.uneven).most_common(1)
+    fps = usual[0][0] if usual else usual_rate(median(outline.rate for outline in plan.outlines))
+    plan.reject(
+        lambda o: None if o.uneven or o.rate == fps else f"it was recorded at {o.rate:g} Hz, others at {fps:g} Hz",
+        f"Pass --fps {fps:g} to resample it",
+    )
+    return fps
+
+
+def _narrow(key: str, signal: Signal) -> Signal:
+    """Only the clock needs more digits than float32 has."""
+    if key == names.SOURCE_TIME or signal.values.dtype == bool:
+        return signal
+    with np.errstate(over="ignore"):  # what overflows is refused as infinite
+        return replace(signal, values=signal.values.astype(np.float32, copy=False))
+
+
+def _with_grippers(episode: Episode) -> Episode:
+    """A gripper is the last columns of the state, and of the command."""
+    signals = dict(episode.signals)
+    state, command = signals.get(names.STATE), signals.get(names.COMMAND)
+    if state and command and not set(command.names or ()) <= set(state.names or ()):
+        raise DataError(
+            f"the command has {some(command.names or (), 9)} but the state has {some(state.names or (), 9)}"
+        )
+    acts = episode.declared.get("action", {}).get("convention") != Convention.NONE
+    for key, part in ((names.STATE, names.GRIPPER_STATE), (names.COMMAND, names.GRIPPER_COMMAND)):
+        if part not in signals:
+            continue
+        # A recorder's command for the gripper also serves an action that is made from the state.
+        gripper = signals[part] if acts and part == names.GRIPPER_COMMAND else signals.pop(part)
+        if key in signals:
+            signals[key] = joined(signals[key], gripper)
+        elif part not in signals:
+            signals[f"observation.{part}"] = gripper
+    return replace(episode, signals=signals)
+
+
+def joined(first: Signal, second: Signal) -> Signal:
+    def either(kind: str) -> tuple[str, ...]:
+        return tuple(text for s in (first, second) for text in getattr(s, kind) or ("",) * s.values.shape[1])
+
+    units = either("units")
+    values = np.hstack([first.values, second.values])
+    return replace(first, values=values, names=either("names"), units=units if any(units) else None)
