@@ -11,7 +11,7 @@ from fr3ds.signals.motion import Columns, Motion
 
 MAX_ROWS = 20_000
 MAX_LAG_S, MAX_LAG_TICKS = 2.0, 120
-STEP_S = 0.1
+STEP_S = 0.2
 SAMPLE_ROWS, SAMPLE_EPISODES = 6000, 100
 
 
