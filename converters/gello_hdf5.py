@@ -117,6 +117,9 @@ def _read(group: h5py.Group, facts: _FileFacts) -> Log:
             left_out.append(LeftOut(path, "neither rows of numbers nor images"))
     if "obs/ee_states" in streams:
         streams |= {path: _spare(streams[path], "") for path in ("obs/ee_pos", "obs/ee_ori") if path in streams}
+    for path in ("rewards", "dones"):
+        if {path, "actions"} <= streams.keys() and group[path].shape[:1] != group["actions"].shape[:1]:
+            left_out.append(LeftOut(streams.pop(path).path, "it is not as long as the episode"))
     if "actions" in streams:
         streams |= {stream.path: stream for stream in _from_actions(streams, group)}
     rate = facts.rate or DEFAULT_FPS

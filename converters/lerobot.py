@@ -63,7 +63,8 @@ def recognises(options: Options, path: Path) -> bool:
 
 
 def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
-    dataset, rig = Dataset(path), options[MappingOptions].chosen
+    dataset, said = Dataset(path), options[MappingOptions]
+    rig = said.chosen if said.rig else None  # a rig that an append inherits is about raw logs
     info, found = dataset.info, salvage(dataset)
     # The numbers on disk may repeat, so from here on an episode goes by its position.
     dataset.entries = [replace(e, index=position) if e.span else e for position, e in enumerate(found.entries)]
@@ -119,7 +120,7 @@ def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
         member = f"episode {number}" if number >= expected else f"episode {number} (again, at row {entry.index})"
         if "calibration" in origin:
             origin = origin | {"calibration": calibrations[origin["calibration"]]}
-        facts = rig.facts(path.absolute() / member) if rig and rig.file else Rule()
+        facts = rig.facts(path.absolute() / member) if rig else Rule()
         read = partial(_read, shared, entry, number if number >= expected else None, action, origin, facts)
         expected = max(expected, number + 1)
         yield Listing(path, member, read, partial(outline, entry, action), partial(stamp_of, entry))

@@ -318,3 +318,17 @@ def test_whatever_lerobot_wrote_is_found_again(tmp_path, out, seed):
     assert [after[index]["frame_index"] for index in carried["index"]] == [0, 5] * len(kept)
     sizes = sorted(len(group.columns) for group in fr3ds.inspect(out).groups if group.feature == "action")
     assert sizes == sorted([len(parts) - 1 - 2 * (seed // 2), 1 + 2 * (seed // 2)] * len(sides))
+
+
+def test_a_rig_for_raw_logs_does_not_relabel_a_dataset(tmp_path, out):
+    logs = [write_table_episode(tmp_path / f"run_{number}.csv", 1, number) for number in range(2)]
+    fr3ds.convert(logs[1], tmp_path / "theirs", rig=rig_file(tmp_path, 'licence = "cc-by-nc-4.0"'))
+    fr3ds.convert(logs[0], out, rig=rig_file(tmp_path, 'licence = "mit"'))
+    fr3ds.convert(tmp_path / "theirs", out, append=True)
+    assert [origin["licence"] for origin in meta(out, "fr3ds")["episodes"]] == ["mit", "cc-by-nc-4.0"]
+    with pytest.raises(fr3ds.UsageError, match="about raw logs"):
+        fr3ds.convert(out, tmp_path / "tared", rig=rig_file(tmp_path, "[features.wrench]\ntare = [0, 0.5]"))
+    groups = '[[groups]]\nfeature = "observation.state"\nname = "boom"\ncolumns = "0-2"'
+    fr3ds.convert(out, tmp_path / "regrouped", rig=rig_file(tmp_path, groups))
+    assert "boom" in [group.name for group in fr3ds.inspect(tmp_path / "regrouped").groups]
+    assert meta(tmp_path / "regrouped", "fr3ds")["reading"] == meta(out, "fr3ds")["reading"]

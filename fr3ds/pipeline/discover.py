@@ -50,6 +50,10 @@ def require_applicable(given: Options, readers: Sequence[Reader], used: Sequence
     flags = [flag for group in idle if group for flag in flags_set(given[group])]
     if all(reader.mapped for reader in used):
         flags += [flag for flag in flags_set(given[MappingOptions]) if flag != "--rig"]
+        if (rig := given[MappingOptions].chosen) and (rig.features or rig.cameras) and not flags:
+            raise UsageError(
+                "A rig's [features] and [cameras] are about raw logs. For a dataset, leave them out of --rig."
+            )
     if flags:
         raise UsageError(f"{min(flags)} does not apply to logs of this format. Leave it out.")
 

@@ -225,7 +225,7 @@ class _Survey:
         left = {*_MADE_ANEW, *({ACTION_EE} - columns.keys())}
         if not self._declared.get("action", {}).get("convention") or self._plan.action is Convention.NONE:
             left.add("action")
-        read_as = self._plan.options.stored()
+        read_as = self._plan.options.stored() if not all(o.belongings for o in self._plan.outlines) else {}
         if not read_as and (self._existing or len(self._readings) == 1):
             read_as = self._declared.get("reading", {})
         origins = self._origins
