@@ -14,8 +14,8 @@ from fr3ds.samples.teleop import teleoperate
 
 def assemble(logs: str, output: str, copies: str) -> None:
     """Convert one short episode, and assemble a dataset of so many copies of its part."""
-    convert_episodes = run._convert_episodes
-    run._convert_episodes = lambda *arguments: (convert_episodes(*arguments)[0] * int(copies), 0)
+    convert_episodes = run.convert_episodes
+    run.convert_episodes = lambda *arguments: (convert_episodes(*arguments)[0] * int(copies), 0)
     fr3ds.convert(logs, output)
 
 

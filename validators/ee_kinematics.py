@@ -9,7 +9,7 @@ import numpy as np
 from fr3ds.arrays import Array
 from fr3ds.dataset.schema import robot_of
 from fr3ds.kinematics.franka import JOINT_COUNT, is_franka
-from fr3ds.schema.groups import Follower, Group, Kind, Mode, Role, Rotation
+from fr3ds.schema.groups import Convention, Follower, Group, Kind, Mode, Role, Rotation
 from fr3ds.validators.findings import Check
 from fr3ds.validators.joints import RADIANS_PER
 from fr3ds.validators.scan import Scan
@@ -59,7 +59,7 @@ def chains_of(scan: Scan, delta: Group, declared: Mapping[str, Any]) -> list[Cha
     if model != "franka" or len(delta.columns) != 6:
         return []
     arms = [g for g in scan.body if g.is_arm and len(g.columns) == JOINT_COUNT and g.unit in (None, *RADIANS_PER)]
-    roles = [Role.COMMAND, Role.ACTION] if declared.get("target", "command") == "command" else [Role.ACTION]
+    roles = [Role.COMMAND, Role.ACTION] if declared.get("target") in (None, Convention.COMMAND) else [Role.ACTION]
     poses = [
         group
         for group in scan.groups(Role.STATE, Kind.POSE)

@@ -69,7 +69,7 @@ def divergence(
 
 def show_spectrum(result: "ActionSpectrum") -> None:
     say(
-        f"Chunks of {result.chunk} in {result.dataset}{', relative to the current state' * result.relative}\n",
+        f"Chunks of {result.chunk} in {result.dataset}{', relative to the current state' if result.relative else ''}\n",
         bold=True,
     )
     lambdas = sorted({result.actions[0].suggested_lambda, *(low for low in SHOWN_LAMBDAS if low < result.chunk)})

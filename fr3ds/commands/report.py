@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
 
-from fr3ds.commands.simulate_chunks import ChunkSimulation, simulate_shown
+from fr3ds.commands.simulate_chunks import ChunkSimulation, simulate_demonstrations
 from fr3ds.commands.validate import Validation, run_checks
 from fr3ds.errors import Fr3dsError, UsageError
 from fr3ds.follower.demonstrations import demonstrations_of
@@ -70,12 +70,16 @@ def _simulate(scan: Scan) -> tuple[ChunkSimulation | None, str | None, str | Non
         return None, None, "There is no readable state."
     name, motion = scan.dataset.title, scan.motion.sample(SIMULATED_EPISODES)
     try:
-        shown = demonstrations_of(name, motion, [], scan.declaration.get("action", {}))
-        shown = replace(shown, episodes=[episode.start(SIMULATED_FRAMES) for episode in shown.episodes])
-        longest = max(len(episode.state) for episode in shown.episodes)
+        demonstrations = demonstrations_of(name, motion, [], scan.declaration.get("action", {}))
+        demonstrations = replace(
+            demonstrations, episodes=[episode.start(SIMULATED_FRAMES) for episode in demonstrations.episodes]
+        )
+        longest = max(len(episode.state) for episode in demonstrations.episodes)
         horizons = [horizon for horizon in HORIZONS if 3 * horizon < longest] or [HORIZONS[-1]]
         with data_uri() as (picture, uri):
-            simulation = simulate_shown(shown, FollowerChoice(), horizons, picture=picture, name=quote(name))
+            simulation = simulate_demonstrations(
+                demonstrations, FollowerChoice(), horizons, picture=picture, name=quote(name)
+            )
     except Fr3dsError as error:
         return None, None, str(error)
     return simulation, uri[0], None

@@ -79,7 +79,7 @@ def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str],
     robot = f" of the robot {_plain(info.raw['robot_type'])}" if info.raw.get("robot_type") else ""
     totals = (count(info.raw[f"total_{noun}s"], noun) for noun in ("episode", "frame"))
     tasks = list(dataset.tasks.values())
-    more = [f"- and {len(tasks) - SHOWN_TASKS:,} more"] * (len(tasks) > SHOWN_TASKS)
+    more = [f"- and {len(tasks) - SHOWN_TASKS:,} more"] if len(tasks) > SHOWN_TASKS else []
     rows = ["| Feature | Type | Shape | Columns | Units |", "|---|---|---|---|---|"]
     for key, feature in info.features.items():
         if key not in layout.INDEX_COLUMNS:
@@ -96,7 +96,8 @@ def _sections(dataset: Dataset, action: str | None, findings: Mapping[str, str],
         "## Tasks\n\n" + "\n".join([*(f"- {_plain(task)}" for task in tasks[:SHOWN_TASKS]), *more]),
         "## Features\n\n" + "\n".join(rows),
         f"## Action\n\n{meaning}",
-        "## Validation\n\n" + "\n".join(["`fr3ds validate` found no error.", *[""] * bool(checks), *checks]),
+        "## Validation\n\n`fr3ds validate` found no error.",
+        "\n".join(checks),
         "## Source and licence",
         *map(_plain, str(declaration.get("credit", "")).splitlines()),
         f"Licence: {_plain(' and '.join(map(str, licences)))}." if licences else "No licence is stated.",

@@ -17,9 +17,12 @@ from fr3ds.dataset.read import Dataset, Entry
 from fr3ds.errors import DataError, UsageError, reading
 from fr3ds.hub.revision import Revision
 from fr3ds.names import ACTION, ACTION_EE, NO_TASK
+from fr3ds.schema.groups import Convention
 from fr3ds.wording import count, ranges, some
 
-_BETTER_ACTIONS = {"achieved": ("recovered", "command"), "recovered": ("recovered", "command")}
+_BETTER_ACTIONS = dict.fromkeys(
+    (Convention.ACHIEVED.value, Convention.RECOVERED.value), (Convention.RECOVERED, Convention.COMMAND)
+)
 _EPISODE_FACTS = ("split", "outcome", "licence", "rating", "applied", "calibration")
 
 
@@ -59,7 +62,7 @@ def _poorer_features(theirs: Dataset, ours: Dataset, action: str | None) -> Iter
             yield change
     before = _convention(theirs)
     if before and action != before and action not in _BETTER_ACTIONS.get(before, ()):
-        replaced = "the leader's command" if before == "command" else f"the action '{before}'"
+        replaced = "the leader's command" if before == Convention.COMMAND else f"the action '{before}'"
         yield f"replace {replaced} by the action '{action}'"
     if ours.declaration.get(ACTION_EE, {}).get("clipped") and not theirs.declaration.get(ACTION_EE, {}).get(
         "clipped", True

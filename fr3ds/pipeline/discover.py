@@ -17,7 +17,7 @@ class Container:
 
     reader: Reader
     titles: dict[Path, str] = field(default_factory=dict)  # each as the dataset's record names it
-    shown: dict[Path, str] = field(default_factory=dict)  # and as messages do, where that is not the path
+    repo_ids: dict[Path, str] = field(default_factory=dict)  # of those that came from the Hub, for messages
 
 
 def discover(
@@ -40,7 +40,7 @@ def discover(
             container = containers.setdefault(reader.name if reader.together else path.resolve(), Container(reader))
             container.titles.setdefault(path, title if path == source else path.relative_to(source).as_posix())
             if path == source and "/" in title:  # a repo's id says more than its place in the cache
-                container.shown[path] = title
+                container.repo_ids[path] = title
     return list(containers.values())
 
 

@@ -68,7 +68,7 @@ def gather(
                 unchosen.append(number)
                 continue
             suffix = f": {listing.member}" if listing.member else ""
-            place = container.shown.get(listing.path, str(listing.path)) + suffix
+            place = container.repo_ids.get(listing.path, str(listing.path)) + suffix
             source = container.titles[listing.path] + suffix
             prepare = partial(_found, listing, place, source, table_fps, spool)
             if reason := _unwanted(listing, selection.include_failed):

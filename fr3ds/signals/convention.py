@@ -182,7 +182,9 @@ def _label_columns(motion: Motion, action: Columns, pairs: list[Pair]) -> tuple[
         current[:, position] = motion.peak_by_episode(np.abs(target - state)) <= tolerance
         moves[:, position] = motion.peak_by_episode(target) + motion.peak_by_episode(-target) > tolerance
     cases = [~moves | (achieved & current), achieved, current]
-    labels = np.select(cases, [UNDECIDED.value, Convention.ACHIEVED.value, Convention.CURRENT.value], "command")
+    labels = np.select(
+        cases, [UNDECIDED.value, Convention.ACHIEVED.value, Convention.CURRENT.value], Convention.COMMAND.value
+    )
     for group in action.groups:
         # A target that holds still, away from its state, is a command beside columns that copy theirs.
         own = np.isin([pair.action for pair in pairs], group.columns)

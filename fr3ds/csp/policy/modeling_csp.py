@@ -40,7 +40,8 @@ class CSPPolicy(PreTrainedPolicy):
     def get_optim_params(self) -> list[dict[str, Any]]:
         backbone = list(self.observer.backbone.parameters())
         rest = [value for name, value in self.named_parameters() if not name.startswith("observer.backbone")]
-        return [{"params": rest}, *[{"params": backbone, "lr": self.config.optimizer_lr_backbone}] * bool(backbone)]
+        slower = [{"params": backbone, "lr": self.config.optimizer_lr_backbone}] if backbone else []
+        return [{"params": rest}, *slower]
 
     def reset(self) -> None:
         self._queue: deque[Tensor] = deque()
