@@ -404,3 +404,10 @@ def test_no_import_runs_upward(module, above):
     code = f"import sys, fr3ds.{module}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {f"fr3ds.{package}" for package in above} & set(loaded)
+
+
+def test_groups_may_be_typed_in_any_case():
+    typed = {"Feature": " action", "name": "arm", "KIND": "Joints ", "unit": "DEG"}
+    assert stated_groups([typed]) == stated_groups(
+        [{"feature": "action", "name": "arm", "kind": "joints", "unit": "deg"}]
+    )

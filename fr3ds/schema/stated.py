@@ -47,7 +47,7 @@ def stated_groups(entries: Sequence[Mapping[str, Any]]) -> tuple[StatedGroup, ..
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
         raise UsageError("groups must be a list of tables. Start each group with a line [[groups]].")
     groups: list[StatedGroup] = []
-    for number, entry in enumerate(entries, 1):
+    for number, entry in enumerate(map(_tidied, entries), 1):
         place = f"[[groups]] entry {number}"
         if unknown := sorted(set(entry) - set(StatedGroup.__struct_fields__)):
             raise UsageError(f"{place} has no key {unknown[0]}. Its keys: {', '.join(StatedGroup.__struct_fields__)}.")
@@ -62,6 +62,18 @@ def stated_groups(entries: Sequence[Mapping[str, Any]]) -> tuple[StatedGroup, ..
             raise UsageError(f"{place} needs a name that no other group of {group.feature} has.")
         groups.append(group)
     return tuple(groups)
+
+
+def _tidied(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys and choices in any case, and without stray spaces."""
+    tidy = {key.strip().lower(): value.strip() if isinstance(value, str) else value for key, value in entry.items()}
+    return tidy | {
+        key: tidy[key].lower() for key in (*_CHOICES, "unit", "angular_unit") if _is_word(key, tidy.get(key))
+    }
+
+
+def _is_word(key: str, value: object) -> bool:
+    return isinstance(value, str) and (key in _CHOICES or value.lower() in ("rad", "deg", "normalised"))
 
 
 def load_stated_groups(rig: str | Path) -> tuple[StatedGroup, ...]:
