@@ -65,7 +65,7 @@ def simulate_chunks(
     picture = plot_path(plot)
     choice = FollowerChoice(load_follower(follower), wn, delay_ms, v_max, a_max, j_max)
     name = "DATASET" if dataset is None else quote(str(dataset))
-    return simulate_shown(
+    return simulate_demonstrations(
         load_demonstrations(dataset, group=group, rig=rig),
         choice,
         horizons,
@@ -77,7 +77,7 @@ def simulate_chunks(
     )
 
 
-def simulate_shown(
+def simulate_demonstrations(
     demos: Demonstrations,
     choice: FollowerChoice,
     horizons: Sequence[int],
