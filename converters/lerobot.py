@@ -11,13 +11,14 @@ import numpy as np
 
 from fr3ds import names
 from fr3ds.arrays import Array
-from fr3ds.converters.lerobot_belongings import belongings_of, cameras_without_files
+from fr3ds.converters.lerobot_belongings import belongings_of, cameras_without_files, undeclared_features
 from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import open_camera
+from fr3ds.dataset.data_file import data_file
 from fr3ds.dataset.identity import declared_origins
 from fr3ds.dataset.info import Feature, Info, is_dataset
 from fr3ds.dataset.motion import load_motion
-from fr3ds.dataset.read import Dataset, Entry, episode_arrays
+from fr3ds.dataset.read import Dataset, Entry, episode_arrays, rows_of
 from fr3ds.dataset.salvage import salvage
 from fr3ds.dataset.schema import schema_of
 from fr3ds.episode import Camera, Episode, LeftOut, Signal, Window, one_task
@@ -29,6 +30,7 @@ from fr3ds.options import Options
 from fr3ds.schema.groups import Convention, Role, Schema, Timing
 from fr3ds.signals.convention import agrees, most_common, study_action
 from fr3ds.source import Listing, Outline, Reader, file_stamp
+from fr3ds.wording import some
 
 MAX_SKIPPED = 10_000
 _OF_THE_FILE = (
@@ -53,6 +55,7 @@ class _Shared:
     tasks: Mapping[int, str]
     features: Mapping[str, Any]  # their units and frames, as meta/fr3ds.json has them
     declared: Mapping[str, Any]
+    undeclared: tuple[str, ...]  # features that info.json lacks, and that a data file may lack too
     robot: str | None
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
@@ -65,9 +68,13 @@ def recognises(options: Options, path: Path) -> bool:
 def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
     dataset, said = Dataset(path), options[MappingOptions]
     rig = said.chosen if said.rig else None  # a rig that an append inherits is about raw logs
-    info, found = dataset.info, salvage(dataset)
+    found = salvage(dataset)
     # The numbers on disk may repeat, so from here on an episode goes by its position.
     dataset.entries = [replace(e, index=position) if e.span else e for position, e in enumerate(found.entries)]
+    undeclared = undeclared_features(dataset)
+    dataset.info = info = replace(dataset.info, features=dataset.info.features | undeclared)
+    if undeclared:
+        found.repairs.append(f"info.json did not list {some(undeclared)}, and now does")
     declaration = _declaration(dataset, found.repairs)
     stated = [group for group in (rig.groups if rig else ()) if group.feature in info.features]
     schema, absent = schema_of(dataset, stated), cameras_without_files(dataset)
@@ -80,6 +87,7 @@ def list_episodes(options: Options, path: Path) -> Iterator[Listing]:
         tasks=found.tasks,
         features=declaration.get("features", {}),
         declared=declared | {"licence": rig.licence} if rig and rig.licence else declared,
+        undeclared=tuple(undeclared),
         robot=(rig and rig.robot) or info.raw.get("robot_type"),
         left_out=(*left_out, *(LeftOut(key, "info.json lists this camera, but it has no files") for key in absent)),
         notes=(*found.repairs, "row indices and statistics are computed afresh"),
@@ -168,16 +176,19 @@ def _actions(dataset: Dataset, schema: Schema, declared: Mapping[str, Any]) -> l
 def _read(
     shared: _Shared, entry: Entry, number: int | None, action: Mapping[str, Any], origin: Mapping[str, Any], facts: Rule
 ) -> Episode:
-    info, carried = shared.info, list(shared.schema.timing)
-    arrays = episode_arrays(info, entry, [*carried, "timestamp", "task_index"])
-    times = arrays["timestamp"].astype(np.float64)
+    info, stored = shared.info, data_file(rows_of(entry)[0]).keys
+    carried = [key for key in shared.schema.timing if key in stored or key not in shared.undeclared]
+    arrays = episode_arrays(info, entry, [*carried, *(key for key in ("timestamp", "task_index") if key in stored)])
+    grid = np.arange(entry.length) / info.fps
+    times = arrays.get("timestamp", grid[:, None]).astype(np.float64)
+    others = [key for key in stored if key not in info.features and key not in layout.INDEX_COLUMNS]
     steps = np.diff(times[:, 0])
     if len(steps) > 2 and 0 <= np.ptp(steps) < 0.01 * steps[0] and abs(steps[0] * info.fps - 1) > 0.1:
         raise DataError(
             f"fps is {info.fps:g} in {layout.INFO}, but the timestamps tick at {1 / steps.mean():.4g} Hz; correct fps"
         )
     signals = {key: _signal(shared, info.features[key], arrays[key]) for key in carried}
-    tasks = _tasks(arrays["task_index"][:, 0], shared, entry)
+    tasks = _tasks(arrays.get("task_index"), shared, entry)
     referred = {text for s in signals.values() if s.timing is Timing.REFERENCE for text in s.values[:, 0].tolist()}
     split = facts.split or next((name for name in entry.splits if name != "train"), None)
     episode = Episode(
@@ -194,9 +205,8 @@ def _read(
         listed_tasks=tuple(text for text in entry.tasks if text in referred - set(tasks.tolist())),
         number=number,
         notes=shared.notes,
-        left_out=shared.left_out,
+        left_out=(*shared.left_out, *(LeftOut(key, "info.json does not say what this column holds") for key in others)),
     )
-    grid = np.arange(len(times)) / info.fps
     if not np.allclose(times[:, 0], grid, rtol=1e-6, atol=layout.TOLERANCE_S) and np.isfinite(times).all():
         episode = replace(episode, signals={names.SOURCE_TIME: Signal(times, units=("s",)), **signals})
         episode = episode.noting("timestamps were not frame / fps, and now are; source_time keeps a recorder's clock")
@@ -229,13 +239,19 @@ def _texts(numbers: Array, table: Mapping[int, str], key: str) -> Array:
     return np.array([table[number] for number in used.tolist()], dtype=object)[positions]
 
 
-def _tasks(numbers: Array, shared: _Shared, entry: Entry) -> Array:
+def _tasks(numbers: Array | None, shared: _Shared, entry: Entry) -> Array:
+    """(T,) by the (T, 1) `task_index`; or else the episode's one task, or the dataset's."""
+    listed = entry.tasks or tuple(shared.tasks.values())
     try:
-        return _texts(numbers, shared.tasks, "task_index")
+        if numbers is None:
+            raise DataError(
+                "it has no task_index, and several tasks to choose from; correct its row of the episode table"
+            )
+        return _texts(numbers[:, 0], shared.tasks, "task_index")
     except DataError:
-        if len(entry.tasks) != 1 and shared.tasks:
+        if len(listed) != 1 and shared.tasks:
             raise
-        return one_task(entry.tasks[0] if len(entry.tasks) == 1 else "", len(numbers))
+        return one_task(listed[0] if len(listed) == 1 else "", entry.length)
 
 
 def _camera(feature: Feature, entry: Entry, fps: float, times: Array) -> Camera:

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from fr3ds.dataset import layout
-from fr3ds.dataset.data_file import open_parquet
-from fr3ds.dataset.info import read_json
-from fr3ds.dataset.opaque import declared_type
+from fr3ds.dataset.data_file import data_file
+from fr3ds.dataset.info import Feature, read_json
 from fr3ds.dataset.ownership import files_in, is_numbered_video, is_read_as_dataset, lies_inside, owned_files
-from fr3ds.dataset.read import Dataset
+from fr3ds.dataset.read import Dataset, rows_of, undeclared_types
 from fr3ds.episode import LeftOut
 from fr3ds.errors import DataError
 from fr3ds.schema.groups import Schema, Timing
@@ -32,17 +31,15 @@ def belongings_of(dataset: Dataset, schema: Schema, tasks: Mapping[int, str]) ->
         with suppress(DataError):  # if it cannot be read, it is copied as it is
             modality = read_json(dataset.root, layout.MODALITY)
             files.remove(layout.MODALITY)
-    untold = [key for key, feature in info.features.items() if feature.opaque and not declared_type(key, feature.raw)]
-    types = {}
-    for path in dataset.data_paths() if untold else ():
-        with suppress(DataError):
-            types = {field.name: field.type for field in open_parquet(path).schema_arrow if field.name in untold}
-            break
+    types, listed = {}, {text for entry in dataset.entries for text in entry.tasks}
+    with suppress(DataError, StopIteration):
+        types = undeclared_types(info, next(entry for entry in dataset.entries if entry.span))
     belongings = Belongings(
         root=dataset.root,
         episodes=len(dataset.entries),
         columns={key: feature.names for key, feature in info.features.items() if feature.names},
         tasks=tuple(text for _, text in sorted(tasks.items()) if text),
+        unused_tasks=tuple(text for text in tasks.values() if text and listed and text not in listed),
         has_references=Timing.REFERENCE in schema.timing.values(),
         info={key: value for key, value in info.raw.items() if key not in layout.OWN_INFO_KEYS},
         entries={key: {k: v for k, v in f.raw.items() if k not in _OWN_KEYS} for key, f in info.features.items()},
@@ -51,6 +48,20 @@ def belongings_of(dataset: Dataset, schema: Schema, tasks: Mapping[int, str]) ->
         arrow_types=types,
     )
     return belongings, list(dict.fromkeys(left_out))
+
+
+def undeclared_features(dataset: Dataset) -> dict[str, Feature]:
+    """The columns of numbers that the first episode's file has, and that info.json does not list."""
+    features = {}
+    for entry in [entry for entry in dataset.entries if entry.data and entry.span][:1]:
+        path, rows = rows_of(entry)
+        for key in data_file(path).keys:
+            if key not in dataset.info.features and key not in layout.INDEX_COLUMNS and not key.startswith("__"):
+                with suppress(DataError):
+                    values = data_file(path).arrays(rows, [key])[key]
+                    if values.dtype.kind in "biuf" and values.size:
+                        features[key] = Feature(key, values.dtype.name, values.shape[1:], {})
+    return features
 
 
 def cameras_without_files(dataset: Dataset) -> list[str]:

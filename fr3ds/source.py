@@ -25,6 +25,7 @@ class Belongings:
     episodes: int
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the names in each feature
     tasks: tuple[str, ...] = ()  # its table, in order
+    unused_tasks: tuple[str, ...] = ()  # that no episode lists
     has_references: bool = False  # a column beside task_index points into that table
     info: Mapping[str, Any] = field(default_factory=dict)  # the keys of info.json that the format does not define
     entries: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # likewise, of each feature

@@ -332,3 +332,29 @@ def test_a_rig_for_raw_logs_does_not_relabel_a_dataset(tmp_path, out):
     fr3ds.convert(out, tmp_path / "regrouped", rig=rig_file(tmp_path, groups))
     assert "boom" in [group.name for group in fr3ds.inspect(tmp_path / "regrouped").groups]
     assert meta(tmp_path / "regrouped", "fr3ds")["reading"] == meta(out, "fr3ds")["reading"]
+
+
+def test_columns_that_are_undeclared_or_missing(converted, tmp_path, out):
+    source = shutil.copytree(converted, tmp_path / "source")
+    with edit_parquet(source / DATA) as rows:
+        rows["next.done"], rows["remark"] = [n == 60 for n in rows["index"]], ["fine"] * len(rows["index"])
+        del rows["task_index"], rows["timestamp"], rows["index"]
+    assert list(reasons(fr3ds.convert(source, out))) == ["remark"] and fr3ds.validate(out).ok
+    assert np.flatnonzero(column(out, "next.done")).tolist() == [60]
+    assert table(out).drop_columns("next.done").to_pydict() == table(converted).to_pydict()
+
+
+def test_an_unused_task_and_a_second_encoding_are_named(converted, tmp_path, out):
+    with edit_parquet(shutil.copytree(converted, tmp_path / "source") / "meta/tasks.parquet") as rows:
+        rows["task_index"].append(1), rows["task"].append("spare")
+    result = fr3ds.convert(tmp_path / "source", out, episodes=[0], image_size=32)
+    assert "the task 'spare'" in reasons(result) and any("encoded anew" in note for note in result.notes)
+
+
+def test_an_achieved_hand_stays_achieved_at_another_rate(tmp_path, teleops, out):
+    names = dict.fromkeys((STATE, "action"), (*JOINTS[:4], "hand_thumb", "hand_index", "hand_ring"))
+    state = teleops[0].state[:, :7]
+    action = np.hstack([teleops[0].command[:, :4], np.vstack([state[1:], state[-1:]])[:, 4:]])
+    fr3ds.convert(write_motion(tmp_path / "source", [state], [action], names=names), out, fps=10)
+    np.testing.assert_array_equal(column(out, "action")[:-1, 4:], column(out, STATE)[1:, 4:])
+    np.testing.assert_array_equal(column(out, "action")[:, :4], action[::2, :4])

@@ -28,6 +28,7 @@ class ArmStep(NamedTuple):
     deltas: Array  # (T, 6) m and rad
     model: str
     tool: dict[str, Any]  # its "pose" in the last joint's frame, and whether that is "fitted"
+    pairing: str  # which column moves which joint of the model, unless their names say so
 
 
 def arm_steps(episode: Episode, targets: Sequence[Group], choice: ModelChoice, frame: str) -> list[ArmStep]:
@@ -72,8 +73,10 @@ def _step(episode: Episode, target: Group, arm: Arm, logged: Array | None, frame
                 "give this robot's model with --urdf"
             )
         tool = fit.tool
+    pairs = (f"{label} as {joint}" for label, joint in zip(labels, arm.joint_names, strict=False))
+    pairing = "" if order is named else ", ".join(pairs)
     record = {"pose": (to_pose(tool).round(6) + 0.0).tolist(), "fitted": logged is not None}
-    return ArmStep(pose_deltas(achieved, arm.last_joint_poses(wanted) @ tool, frame), arm.name, record)
+    return ArmStep(pose_deltas(achieved, arm.last_joint_poses(wanted) @ tool, frame), arm.name, record, pairing)
 
 
 def _radians(values: Array, group: Group) -> Array:

@@ -1,7 +1,7 @@
 """Carry over what source datasets hold beside their episodes: task tables, further metadata, and side files."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,18 +44,21 @@ class Carried:
             if episode.number is not None:
                 source.places[episode.number] = number, first_row
 
-    def settle(self, ledger: Ledger, appending: bool, episodes: int) -> None:
+    def settle(self, ledger: Ledger, appending: bool, episodes: int, used_tasks: Collection[str]) -> None:
         """Decide what can be kept, and name the rest. Where sources differ, the first counts."""
         for own, source in self._sources.items():
             self.arrow_types = {**own.arrow_types, **self.arrow_types}
+            kept = [old for old, (new, _) in source.places.items() if old == new]
+            unchanged = not source.altered and len(kept) == own.episodes == episodes
+            if not appending and (unchanged or own.has_references):
+                self.tasks = tuple(dict.fromkeys([*self.tasks, *own.tasks]))
+            else:
+                for text in (text for text in own.unused_tasks if text not in used_tasks):
+                    ledger.leave_out(f"the task {text!r}", "no episode has it")
             if appending:
                 for name in own.files:
                     ledger.leave_out(name, "an append adds only episodes")
                 continue
-            kept = [old for old, (new, _) in source.places.items() if old == new]
-            unchanged = not source.altered and len(kept) == own.episodes == episodes
-            if unchanged or own.has_references:
-                self.tasks = tuple(dict.fromkeys([*self.tasks, *own.tasks]))
             for key, value in own.info.items():
                 if self.info.setdefault(key, value) != value:
                     ledger.leave_out(f"{key} in {own.root / layout.INFO}", "an earlier source has another")

@@ -115,7 +115,7 @@ class _Survey:
         if existing:
             for name in unwritable_fields(existing.root, self._fields):
                 self._ledger.leave_out(f"the episodes' {name}", "the dataset's episode table has no such column")
-        self._carried.settle(self._ledger, appending=existing is not None, episodes=len(self._origins))
+        self._carried.settle(self._ledger, existing is not None, len(self._origins), self._tasks)
         extras = Extras(
             tasks=self._carried.tasks,
             references=tuple(key for key, feature in columns.items() if feature.timing is Timing.REFERENCE),

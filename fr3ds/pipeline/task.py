@@ -122,6 +122,10 @@ def _clips(episode: Episode, number: int, job: Job) -> tuple[dict[str, Clip], di
 def _converted(episode: Episode, clips: dict[str, Clip], altered: bool, completes: int | None) -> Converted:
     if any(Path(clip.path).is_absolute() for clip in clips.values()):
         episode = episode.noting("video is copied, not re-encoded")
+    if any(episode.cameras[key].video and not Path(clip.path).is_absolute() for key, clip in clips.items()):
+        episode = episode.noting(
+            "video is encoded anew, with some loss, since its size, rate, codec or keyframes change"
+        )
     return Converted(
         tasks=[(text, len(list(run))) for text, run in groupby(episode.tasks.tolist())],
         features={key: _feature(signal) for key, signal in episode.signals.items()},

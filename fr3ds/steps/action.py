@@ -24,6 +24,7 @@ from fr3ds.steps.align import joined
 _AUTO = "auto"
 _CHOICES = (Convention.COMMAND, Convention.ACHIEVED, Convention.RECOVERED)
 _MIXING = "One dataset never mixes conventions: pass --action recovered or --action achieved for every episode"
+_UNPAIRED = "If that action does hold positions, give each source their follower by --rig (see `fr3ds inspect`)"
 
 
 @dataclass(frozen=True)
@@ -151,12 +152,12 @@ def _natural(outline: Outline) -> Convention:
 def _choose(plan: Plan, wanted: str) -> Convention:
     natural = set(map(_natural, plan.outlines))
     if wanted == _AUTO and (Convention.COMMAND not in natural or natural - {Convention.COMMAND, Convention.ACHIEVED}):
-        return plan.agree(_natural, lambda convention: f"the action convention '{convention}'", _MIXING)
+        way_out = _UNPAIRED if Convention.OTHER in natural else _MIXING
+        return plan.agree(_natural, lambda convention: f"the action convention '{convention}'", way_out)
     if wanted in (Convention.ACHIEVED, Convention.RECOVERED):
         unfit = "its action is not in the state's coordinates, so the next state cannot replace it"
-        plan.reject(
-            lambda o: unfit if o.convention is Convention.OTHER or not o.state_names else None, "Leave out --action"
-        )
+        way_out = f"{_UNPAIRED}. Otherwise leave out --action"
+        plan.reject(lambda o: unfit if o.convention is Convention.OTHER or not o.state_names else None, way_out)
         return Convention(wanted)
     if all(outline.commanded != "arm" for outline in plan.outlines):
         raise DataError(

@@ -13,8 +13,9 @@ from fr3ds.episode import Episode, Signal, check_length, one_task
 from fr3ds.errors import DataError, UsageError
 from fr3ds.pipeline.options import Output
 from fr3ds.pipeline.plan import Plan, Step
-from fr3ds.schema.groups import Convention, Mode, Role
+from fr3ds.schema.groups import Convention, Follower, Group, Mode, Role
 from fr3ds.signals.clock import usual_rate
+from fr3ds.signals.motion import next_state
 from fr3ds.signals.resample import align, resample
 from fr3ds.wording import some
 
@@ -68,11 +69,25 @@ class Retime(Step):
         for key in sorted(deltas - {names.ACTION, names.ACTION_EE}):
             episode = episode.leaving_out(key, "a step from frame to frame means something else at another rate")
         (moved,) = resample(episode, np.arange(len(episode)) / episode.fps, self.fps)
+        for group in episode.groups:
+            if group.follower and _is_next_state(episode, group, group.follower):  # and so it stays
+                signal, state = moved.signals[group.feature], moved.signals[group.follower.feature]
+                values = signal.values.copy()
+                values[:, list(group.columns)] = next_state(state.values[:, list(group.follower.columns)])
+                moved = replace(moved, signals={**moved.signals, group.feature: replace(signal, values=values)})
         derived = {names.ACTION, names.ACTION_EE}.intersection(episode.signals) | {
             g.feature for g in episode.groups if g.follower
         }
         moved = moved.recording(retimed=[*episode.provenance.get("retimed", ()), episode.fps])
         return [replace(moved, number=None, outdated=episode.outdated | derived)]
+
+
+def _is_next_state(episode: Episode, group: Group, follower: Follower) -> bool:
+    if not {group.feature, follower.feature} <= episode.signals.keys():
+        return False
+    target = episode.signals[group.feature].values[:-1, list(group.columns)]
+    state = episode.signals[follower.feature].values[1:, list(follower.columns)]
+    return bool(np.allclose(target, state, rtol=1e-6, atol=0) and np.ptp(state, axis=0).any())
 
 
 def _recorded_rate(plan: Plan) -> float:

@@ -104,6 +104,8 @@ class DeriveEeAction(Step):
             units.extend(own_units)
 
         for arm, step in zip(arms, steps, strict=True):
+            if chosen.urdf and step.pairing:
+                episode = episode.noting(f"the URDF takes {step.pairing}; [[groups]] in --rig can give another order")
             scaled, prefix = step.deltas / np.repeat([scale, rot_scale], 3), f"{arm.name}_" if len(arms) > 1 else ""
             unit, angular = f"{scale:g} m", f"{rot_scale:g} rad"
             pose = Group(
