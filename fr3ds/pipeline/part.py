@@ -55,6 +55,24 @@ class _Record(Struct):
     notes: list[str]  # on what the dataset has already
 
 
+class _Packed(Struct, array_like=True):
+    """An array. For a short episode, reading NumPy's own headers would take longer than writing its rows."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    content: memoryview
+
+    @classmethod
+    def of(cls, values: Array) -> "_Packed":
+        content = msgpack.encode(values.ravel().tolist()) if values.dtype == object else values.ravel().view(np.uint8)
+        return cls(values.dtype.str, values.shape, memoryview(content))  # type: ignore[arg-type]
+
+    def unpack(self) -> Array:
+        if np.dtype(self.dtype) == object:
+            return np.fromiter(msgpack.decode(self.content), object).reshape(self.shape)
+        return np.frombuffer(self.content, self.dtype).reshape(self.shape).copy()
+
+
 @dataclass(frozen=True, slots=True)
 class Part:
     folder: Path
@@ -70,13 +88,11 @@ class Part:
             return False
 
     def save(self, episodes: list[Converted], arrays: list[dict[str, Array]], notes: list[str]) -> None:
-        """`arrays` has each episode's columns, in the order of its features, and then its histograms."""
-        with self.file("npy").open("wb") as file:
-            for values in (values for own in arrays for values in own.values()):
-                packed = np.frombuffer(msgpack.encode(values.tolist()), np.uint8) if values.dtype == object else values
-                np.save(_Writer(file), packed, allow_pickle=False)
+        """`arrays` has each episode's columns, and the histogram of each clip."""
+        packed = [{key: _Packed.of(values) for key, values in own.items()} for own in arrays]
+        self.file("arrays").write_bytes(msgpack.encode(packed))
         clips = [clip.path for own in episodes for clip in own.clips.values() if not Path(clip.path).is_absolute()]
-        sizes = {name: (self.folder / name).stat().st_size for name in (self.file("npy").name, *clips)}
+        sizes = {name: (self.folder / name).stat().st_size for name in (self.file("arrays").name, *clips)}
         self.file("tmp").write_bytes(msgpack.encode(_Record(sizes, episodes, notes), enc_hook=_plain))
         self.file("tmp").replace(self.file("record"))
 
@@ -84,21 +100,10 @@ class Part:
         return msgpack.decode(self.file("record").read_bytes(), type=_Record)
 
     def contents(self) -> Iterator[tuple[Converted, dict[str, Array]]]:
-        with self.file("npy").open("rb") as file:
-            for episode in self.record().episodes:
-                arrays = {key: np.load(file) for key in (*episode.features, *episode.clips)}
-                for key in (key for key, feature in episode.features.items() if feature.objects):
-                    rows = msgpack.decode(arrays[key].tobytes())
-                    arrays[key] = np.fromiter((row[0] for row in rows), object, len(rows))[:, None]
-                yield episode, arrays
+        packed = msgpack.decode(self.file("arrays").read_bytes(), type=list[dict[str, _Packed]])
+        for episode, own in zip(self.record().episodes, packed, strict=True):
+            yield episode, {key: values.unpack() for key, values in own.items()}
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
-
-
-class _Writer:
-    """Hides the file from NumPy, so that a full disk raises an error that says so."""
-
-    def __init__(self, file: Any) -> None:
-        self.write = file.write
