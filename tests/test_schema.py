@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -101,6 +103,16 @@ ROBOTS = {
 }
 
 
+def in_chain_order(listed, state):
+    """The joints of one segment, unless they are numbered, stand as in the state."""
+
+    def segment(name):
+        found = re.search("shoulder|elbow|wrist(?!_[0-9])|hip|ankle|waist|neck", name.lower())
+        return found[0] if found else name
+
+    return " ".join(name for _, run in groupby(listed.split(), segment) for name in sorted(run, key=state.index))
+
+
 @pytest.mark.parametrize("robot", ROBOTS)
 @settings(max_examples=5)
 @given(data=st.data())
@@ -113,7 +125,8 @@ def test_names_in_any_order_give_the_same_groups(robot, data):
             f"{g.name} {g.kind} {g.mode}".removesuffix(" absolute"): " ".join(own[c] for c in g.columns)
             for g in schema.in_feature(key)
         }
-        assert found == ROBOTS[robot]
+        followed = names[STATE]
+        assert found == {group: in_chain_order(listed, followed) for group, listed in ROBOTS[robot].items()}
     for group in schema.of(Role.ACTION):
         if group.mode == "absolute" and group.kind not in ("other", "wrench"):
             assert [names[STATE][c] for c in group.follower.columns] == [names["action"][c] for c in group.columns]

@@ -1,5 +1,6 @@
 """What a check is, and the record of what the checks found."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,11 @@ Severity = Literal["error", "warning", "info"]
 REPAIR = "`fr3ds convert DATASET -o FIXED` rebuilds this from what is intact."
 RESTORE = "Restore the file from its source, or save the other episodes: `fr3ds convert DATASET -o FIXED --skip-bad`."
 DROP = "Look at these episodes; `fr3ds convert DATASET -o FIXED --drop-episodes ...` removes them."
+
+
+def natural_order(name: str) -> str:
+    """Sorts joint2 before joint10, so that a finding does not depend on the order of the columns."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(9), name)
 
 
 @dataclass(frozen=True)

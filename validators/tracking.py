@@ -7,7 +7,7 @@ from fr3ds.schema.groups import Convention, Kind, units_differ
 from fr3ds.signals.convention import FAINT, ROUNDING, UNDECIDED, GroupStudy
 from fr3ds.signals.motion import Columns, Motion
 from fr3ds.validators.action import command_differences, followed_groups
-from fr3ds.validators.findings import Check
+from fr3ds.validators.findings import Check, natural_order
 from fr3ds.validators.scan import Scan
 from fr3ds.validators.series import frames_of
 
@@ -79,7 +79,8 @@ def _check_offsets(scan: Scan, motion: Motion, action: Columns, group: GroupStud
         return np.add.reduceat(values, motion.bounds[:-1], dtype=np.float64) / np.diff(motion.bounds)
 
     rotation = group.group.rotation  # whose columns may wrap or change sign
-    for pair in group.pairs[: -rotation.width] if rotation else group.pairs:
+    linear = group.pairs[: -rotation.width] if rotation else group.pairs
+    for pair in sorted(linear, key=lambda pair: natural_order(pair.name)):
         lead = action.values[:, pair.action] - motion.state.values[:, pair.state]
         offsets = by_episode(lead)
         wander = np.sqrt((by_episode(lead * lead) - offsets**2).clip(0))

@@ -27,6 +27,9 @@ class Part(StrEnum):
     OTHER = "other"
 
 
+_CHAINS = (Part.ARM, Part.LEG, Part.WAIST, Part.NECK)
+
+
 @dataclass(eq=False)
 class Column:
     feature: str
@@ -49,11 +52,13 @@ class Column:
 
     @property
     def order(self) -> tuple[tuple[int, ...], v.Words, int]:
-        """Its place in its group. Only where the name says nothing does the place in the feature count."""
+        """Its place in its group. Where the name leaves that open, as within a wrist, the place in the feature counts."""
         if self.axis:
             return (self.axis.angular, self.axis.place), self.name, self.index
         is_unordered = self.assumed and not any(word.isdigit() for word in self.name)
-        return ((), (), self.index) if is_unordered else (v.joint_order(self.name), self.name, self.index)
+        if self.part not in _CHAINS and not is_unordered:
+            return v.joint_order(self.name), self.name, self.index
+        return () if is_unordered else v.joint_order(self.name), (), self.index
 
 
 def read_columns(key: str, feature: Described, role: Role, segments: Sequence[Segment]) -> list[Column]:

@@ -74,7 +74,7 @@ class Convention(StrEnum):
     AUGMENTED = "augmented"
     CURRENT = "current"
     MIXED = "mixed"
-    OTHER = "other"  # not a position target
+    OTHER = "other"  # not a position target, or no state is known to follow it
     NONE = "none"  # there is no action
     UNDECIDED = ""  # nothing moves
 

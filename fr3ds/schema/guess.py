@@ -42,6 +42,7 @@ def guess_schema(
         if role and features[key].shape[0] <= MAX_COLUMNS
     }
     find_torques(columns)
+    unnamed.find_numbered_grippers([column for feature in columns.values() for column in feature], robot)
     states = [columns[key] for key in columns if roles[key] is Role.STATE]
     targets = [columns[key] for key in columns if roles[key] is not Role.STATE]
     if sample:
@@ -65,10 +66,24 @@ def guess_schema(
             found[key] = with_unique_names(groups_of(columns[key], features[key], robot, sample))
         elif role:
             found[key] = [Group(key, "other", Kind.OTHER, role, tuple(range(features[key].shape[0])))]
+    found = {key: [_in_unit_of_target(group, found) for group in own] for key, own in found.items()}
     groups = [group for own in found.values() for group in with_unique_names([_as_followed(g, found) for g in own])]
     timing = {key: timing_of(key, feature, roles[key], sample) for key, feature in features.items()}
     names = {key: features[key].column_names or () for key in found}
     return override(Schema(tuple(groups), {key: t for key, t in timing.items() if t}, names), features, stated)
+
+
+def _in_unit_of_target(state: Group, found: Mapping[str, list[Group]]) -> Group:
+    """A follower stops just short of the end of the range, at which its target shows the unit."""
+    if state.unit != DEG_OR_NORMALISED:
+        return state
+    units = {
+        target.unit
+        for own in found.values()
+        for target in own
+        if (follower := target.follower) and follower.feature == state.feature and follower.columns[0] in state.columns
+    } & {"deg", "normalised"}
+    return replace(state, unit=units.pop()) if len(units) == 1 else state
 
 
 def _as_followed(group: Group, found: Mapping[str, list[Group]]) -> Group:

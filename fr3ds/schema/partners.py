@@ -77,9 +77,22 @@ def _pair_by_meaning(targets: list[Column], measured: list[Column]) -> None:
         if any(column.assumed for column in group + other) and not (label and label == alike[0][0]):
             continue
         if _layout(group) == _layout(other):
-            for column, state in zip(group, other, strict=True):
-                column.partner = state
+            _pair_in_order(group, other)
             taken.update(other)
+
+
+def _pair_in_order(targets: list[Column], measured: list[Column]) -> None:
+    """A wrist's roll pairs with the wrist's roll, wherever it stands; the rest pair in turn."""
+    for column in targets:
+        if column.axis is None and v.has(column.name, v.MOTIONS):
+            alike = [state for state in _free(targets, measured)[1] if _joint(state) == _joint(column)]
+            column.partner = alike[0] if len(alike) == 1 else None
+    for column, state in zip(*_free(targets, measured), strict=True):
+        column.partner = state
+
+
+def _joint(column: Column) -> tuple[tuple[int, ...], frozenset[str]]:
+    return v.joint_order(column.name), v.MOTIONS.intersection(column.name)
 
 
 def _whole_groups(columns: list[Column]) -> dict[tuple[str, Part, str], list[Column]]:

@@ -3,6 +3,7 @@
 import re
 
 from fr3ds.schema import numbers
+from fr3ds.schema import vocabulary as v
 from fr3ds.schema.axes import Axis
 from fr3ds.schema.columns import Column, Part
 from fr3ds.schema.evidence import Sample
@@ -36,6 +37,22 @@ def read_numbers(columns: list[Column], sample: Sample) -> None:
         if is_open and numbers.is_quaternion(values[:, [column.index for column in pose[3:]]]):
             poses += 1
             _make_pose(pose, f"arm_{poses}" if poses > 1 else "")
+
+
+def find_numbered_grippers(columns: list[Column], robot: str | None) -> None:
+    """An SO-100 has five joints, so one called joint 6 is its gripper, unless another column is."""
+    if _joint_count(robot) != 5:
+        return
+    gripping = {(column.role, column.owner) for column in columns if column.part is Part.GRIPPER}
+    arms: dict[object, list[Column]] = {}
+    for column in columns:
+        is_described = column.is_named or not column.assumed
+        if column.part is Part.ARM and is_described and (column.role, column.owner) not in gripping:
+            arms.setdefault((column.feature, column.label, column.owner, column.mode), []).append(column)
+    for arm in arms.values():
+        last = max(arm, key=lambda column: column.order)
+        if len(arm) == 6 and not v.has(last.name, v.SEGMENTS):
+            last.part, last.assumed = Part.GRIPPER, False
 
 
 def split_arms(columns: list[Column], robot: str | None) -> None:

@@ -25,21 +25,9 @@ EFFORT = _set("effort efforts torque torques tau eff load")
 
 JOINT = _set("joint joints jnt j q qpos qvel dq qd a axis arm")
 GENERIC = _set("motor motors dim col column feature value s actuator dof") | ACTION | STATE  # they only count columns
-# An arm's segments from its base outwards, each with the usual order of its joints.
-SEGMENTS = {
-    "base": "",
-    "waist": "",
-    "shoulder": "pan lift pitch roll yaw",
-    "upperarm": "",
-    "elbow": "yaw pitch flex roll",
-    "forearm": "",
-    "wrist": "flex angle roll pitch yaw rotate",
-    "hip": "pitch roll yaw",
-    "thigh": "",
-    "knee": "",
-    "calf": "",
-    "ankle": "pitch roll",
-}
+# A limb's segments from its base outwards. Robots differ in the order of the joints inside one.
+SEGMENTS = tuple("base waist shoulder upperarm elbow forearm wrist hip thigh knee calf ankle".split())  # noqa: SIM905
+MOTIONS = _set("pan lift pitch roll yaw flex angle rotate")
 ARM = _set("shoulder upperarm elbow forearm wrist")
 LEG = _set("leg legs hip thigh knee calf ankle")
 WAIST = _set("waist torso spine trunk lift")
@@ -115,15 +103,14 @@ def identity(said: Words) -> Words:
 
 
 def joint_order(said: Words) -> tuple[int, ...]:
-    """Sorts a limb's joints from its base outwards. Names that say nothing of their place are equal."""
+    """Sorts a limb's joints from its base outwards. Unless they are numbered, the joints of one segment are equal."""
     numbers = [int(word) for word in said if word.isdigit()]
-    for rank, (segment, motions) in enumerate(SEGMENTS.items()):
-        if segment in said:
-            return (rank, _rank(said, motions.split()), *numbers)
+    if has(said, SEGMENTS):
+        return (_rank(said, SEGMENTS), *numbers)
     if has(said, DIGITS):
         return (_rank(said, DIGITS), *numbers)
     if has(said, ("arm",)) and not numbers:  # the upper arm's twist
-        return (list(SEGMENTS).index("upperarm"),)
+        return (SEGMENTS.index("upperarm"),)
     return (len(SEGMENTS), *numbers)
 
 
