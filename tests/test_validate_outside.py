@@ -89,6 +89,16 @@ def jump(raw, finding):
         assert (own[span.first - 1] > 4 * own[min(span.first + 1, len(own) - 1)]).any()
 
 
+def misfit_beside_friction(pairs, joint, lag):
+    """What is left of action[t - lag] - state[t], after each episode's offset and the direction of motion."""
+    leads = [a[15 - lag : len(a) - lag, joint] - s[15:, joint] for a, s in pairs]
+    speeds = np.concatenate([np.gradient(s[:, joint])[15:] for _, s in pairs])
+    episodes = np.repeat(np.eye(len(pairs)), list(map(len, leads)), axis=0)
+    known = np.column_stack([episodes, np.sign(speeds) * (np.abs(speeds) > 0.1 * speeds.std())])
+    lead = np.concatenate(leads)
+    return np.square(lead - known @ np.linalg.lstsq(known, lead, rcond=None)[0]).sum()
+
+
 def binary_columns(raw, finding):
     assert finding.value == sum(str(field.type) == "binary" for field in pq.read_schema(raw.files[0])) == 21
 
@@ -130,9 +140,8 @@ def test_the_action_analysis_is_true(outside, name, state, action, arm, columns)
     assert result.action.next_state_difference == pytest.approx(
         max(np.abs(a[:-1] - s[1:]).max() for a, s in pairs), abs=1e-5
     )
-    ticks = round(0.1 * raw.info["fps"])  # a lag lines up the steps of this long, joint by joint
-    steps = [[(values[ticks:] - values[:-ticks])[:, columns] for values in pair] for pair in pairs]
-    misfits = [np.square(np.vstack([a[:-15] - s[lag : lag - 15] for a, s in steps])).sum(axis=0) for lag in range(15)]
+    joints = np.arange(pairs[0][1].shape[1])[columns]
+    misfits = [[misfit_beside_friction(pairs, joint, lag) for joint in joints] for lag in range(15)]
     group = next(group for group in result.groups if group.name == arm)
     assert group.convention == "command" and group.lag_ticks == pytest.approx(
         np.median(np.argmin(misfits, axis=0)), abs=0.75

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,17 @@ from fr3ds.names import ACTION, STATE, joint_names
 from fr3ds.schema.groups import Convention, Kind
 from fr3ds.schema.guess import Described, guess_schema
 from fr3ds.schema.stated import load_stated_groups
-from fr3ds.signals.convention import FAINT, UNDECIDED, ActionStudy, GroupStudy, most_common, study_action
+from fr3ds.signals.convention import (
+    FAINT,
+    UNDECIDED,
+    ActionStudy,
+    GroupStudy,
+    groups_to_judge,
+    most_common,
+    study_action,
+)
 from fr3ds.signals.motion import Columns, Motion, join_columns, next_state
+from fr3ds.wording import some
 
 SAMPLE = "the built-in synthetic sample"
 
@@ -59,6 +69,11 @@ class Demonstrations:
     left_out: list[LeftOut]
     declared: Mapping[str, Any]  # what meta/fr3ds.json says of the action
     arms: list[Arm]
+    group: str | None = None  # that --group chose
+
+    @property
+    def subject(self) -> str:
+        return _subject(self.source, self.group)
 
 
 def load_demonstrations(
@@ -70,14 +85,19 @@ def load_demonstrations(
     """
     stated = () if rig is None else load_stated_groups(rig)
     if dataset is None:
-        return demonstrations_of(SAMPLE, _only(_sample(), group), [], {})
+        return demonstrations_of(SAMPLE, _only(_sample(), group), [], {}, group)
     opened = open_dataset(dataset, video=False)
     motion, problems = load_motion(opened, schema_of(opened, stated))
     left_out = [LeftOut(f"episode {episode}", problem) for episode, problem in problems.items()]
     if motion is None:
         cause = f"{left_out[0].what}: {left_out[0].reason}" if left_out else "it has no observation.state"
         raise DataError(f"{dataset} has no motion to simulate ({cause}). `fr3ds validate` lists its defects.")
-    return demonstrations_of(str(dataset), _only(motion, group), left_out, opened.declaration.get("action", {}))
+    return demonstrations_of(str(dataset), _only(motion, group), left_out, opened.declaration.get("action", {}), group)
+
+
+def _subject(source: str, group: str | None) -> str:
+    """What an error is about."""
+    return f"{group} of {source}" if group else source
 
 
 def _sample() -> Motion:
@@ -104,9 +124,10 @@ def _only(motion: Motion, name: str | None) -> Motion:
 
 
 def demonstrations_of(
-    source: str, motion: Motion, left_out: list[LeftOut], declared: Mapping[str, Any]
+    source: str, motion: Motion, left_out: list[LeftOut], declared: Mapping[str, Any], group: str | None = None
 ) -> Demonstrations:
     studies = [(columns, study_action(motion, columns)) for columns in (motion.action, motion.command) if columns]
+    subject = _subject(source, group)
     if not studies:
         raise DataError(f"{source} has no action. `fr3ds convert --action achieved` gives it the next state.")
     # The source of commands is whichever of the two has them in most episodes.
@@ -115,10 +136,17 @@ def demonstrations_of(
     if not commanded:
         columns, study = studies[0]
     if study.convention is UNDECIDED:
-        raise DataError(f"Nothing moves in {source}, so there is nothing to simulate.")
+        raise DataError(f"Nothing moves in {subject}, so there is nothing to simulate.")
     if study.convention is Convention.OTHER:
+        judged = groups_to_judge(columns.groups)
+        if unpaired := [own.name for own in study.groups if own.group in judged and own.is_unpaired]:
+            raise DataError(
+                f"No state column was paired with the action of {some(unpaired)} in {source}. Run "
+                f"`fr3ds inspect {quote(source)} --write-rig rig.toml`, state the group's `follower` in that file, "
+                "and pass it as --rig. The follower model needs position targets in the state's own units."
+            )
         raise DataError(
-            f"The action in {source} does not track the state: it holds velocities or deltas, perhaps. "
+            f"The action in {subject} does not track the state: it holds velocities or deltas, perhaps. "
             "The follower model needs position targets in the state's own units."
         )
     chosen = _commanded_arms(study) if commanded else study.arms
@@ -144,7 +172,9 @@ def demonstrations_of(
     is_estimate = action is Convention.RECOVERED and columns is motion.action
     commands = (Convention.RECOVERED if is_estimate else Convention.COMMAND) if commanded else None
     names, arms = [pair.name for pair in pairs], _arms(chosen, study)
-    return Demonstrations(source, motion.fps, motion.robot, names, action, commands, episodes, left_out, declared, arms)
+    return Demonstrations(
+        source, motion.fps, motion.robot, names, action, commands, episodes, left_out, declared, arms, group
+    )
 
 
 def _is_idle(arm: GroupStudy, study: ActionStudy) -> bool:

@@ -14,7 +14,7 @@ from fr3ds.follower.demonstrations import Demonstrations
 from fr3ds.follower.filter import Kernel, Q, V, advance, at_rest, kernel_of
 from fr3ds.follower.parameters import MAX_DELAY_S, WN_RANGE, JointFilter
 from fr3ds.schema.groups import Convention
-from fr3ds.signals.lag import MAX_LAG_S, STEP_S
+from fr3ds.signals.lag import MAX_LAG_S
 
 STRETCH_S = 5.0  # episodes are cut into stretches of about this, each simulated from its recorded start
 SETTLE_S = 1.5  # of each stretch is not scored, since its starting speed is only a guess
@@ -23,6 +23,7 @@ FITTED_STRETCHES, HELD_OUT_STRETCHES = 10, 10
 GOOD_FIT = 0.7  # of the error without a model
 LIMIT_GAIN = 0.85  # a limit is real if it cuts the error to this
 INEXACT = 0.3  # of the error without a model; above it, friction or gravity is at work beside the filter
+STEP_S = 0.2  # friction has little say in a step this long
 MAX_LAG_RATIO = 3  # a fit whose lag is so many times the measured one has found something else
 MIN_MOTION = 10  # times the noise
 
@@ -53,7 +54,7 @@ def fit_follower(demos: Demonstrations) -> list[JointFit]:
     if demos.commands is not Convention.COMMAND:
         cause = "its action is itself an estimate" if demos.commands else "it holds only the achieved motion"
         raise DataError(
-            f"The follower cannot be identified from {demos.source}: {cause}. "
+            f"The follower cannot be identified from {demos.subject}: {cause}. "
             "Record a minute of motion with the leader's commands, and identify that."
         )
     pairs = [np.stack([e.command, e.state]) for e in demos.episodes if e.command is not None]
@@ -67,7 +68,7 @@ def fit_follower(demos: Demonstrations) -> list[JointFit]:
     ]
     if len(stretches) < 2 or total < 2 * demos.fps:
         raise DataError(
-            f"{demos.source} has too little motion to identify the follower. Record at least a few seconds."
+            f"{demos.subject} has too little motion to identify the follower. Record at least a few seconds."
         )
     peaks = np.array([np.abs(np.diff(stretch[1], axis=0)).max(axis=0) for stretch in stretches])
 
@@ -84,7 +85,7 @@ def fit_follower(demos: Demonstrations) -> list[JointFit]:
     with ThreadPoolExecutor() as threads:
         fits = list(threads.map(fit, range(len(demos.joints))))
     if all(joint.fit == "still" for joint in fits):
-        raise DataError(f"The arm in {demos.source} moves too little, beside its noise, to identify the follower.")
+        raise DataError(f"The arm in {demos.subject} moves too little, beside its noise, to identify the follower.")
     return fits
 
 

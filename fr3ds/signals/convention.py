@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fr3ds.arrays import Array
-from fr3ds.schema.groups import Convention, Group, Kind
+from fr3ds.schema.groups import Convention, Group, Kind, Mode
 from fr3ds.schema.numbers import MAX_UNEXPLAINED
 from fr3ds.signals.lag import trailing_of
 from fr3ds.signals.motion import Columns, Motion
@@ -53,6 +53,11 @@ class GroupStudy:
     @property
     def kind(self) -> Kind:
         return self.group.kind
+
+    @property
+    def is_unpaired(self) -> bool:
+        """It moves and may hold positions, but the schema names no state that follows it."""
+        return self.convention is Convention.OTHER and not self.pairs and self.group.mode is Mode.ABSOLUTE
 
     @property
     def travel(self) -> float:

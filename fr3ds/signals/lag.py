@@ -11,7 +11,9 @@ from fr3ds.signals.motion import Columns, Motion
 
 MAX_ROWS = 20_000
 MAX_LAG_S, MAX_LAG_TICKS = 2.0, 120
-STEP_S = 0.2
+VELOCITY_S = 0.05  # before and after a row, over which its direction of motion is taken
+MOVING = 0.1  # of a joint's RMS speed; what is slower may be stuck
+MAX_FRICTION = 0.25  # of a joint's standard deviation; a larger lead, as of a gripper that snaps, is lag
 SAMPLE_ROWS, SAMPLE_EPISODES = 6000, 100
 
 
@@ -29,23 +31,28 @@ class Trailing(NamedTuple):
 def trailing_of(motion: Motion, action: Columns, sent: Sequence[int], measured: Sequence[int]) -> Trailing:
     """Compare these columns of an action and of the state, on a sample of the rows.
 
-    The lag lines up their steps over STEP_S. On positions, friction and sag under gravity would pass for delay.
+    The lag lines up their positions. Friction, which holds a moving joint a constant distance behind
+    its target and would pass for delay, is fitted beside it, and so is an offset for each episode.
     """
     frames = int(np.quantile(np.diff(motion.bounds), 0.9))
     most = int(min(MAX_LAG_S * motion.fps, 0.4 * frames, MAX_LAG_TICKS))
-    step = min(max(round(STEP_S * motion.fps), 1), frames // 4 or frames // 2)
-    rows = _sample_rows(motion, step)
+    reach = max(round(VELOCITY_S * motion.fps), 1)
+    rows = _sample_rows(motion)
     episodes = np.searchsorted(motion.bounds, rows, "right")
-    last = motion.bounds[episodes] - 1
-    ahead = np.minimum(rows[:, None] + np.arange(most + step + 1), last[:, None])  # (rows, lags + step)
-    inside = (rows[:, None] + np.arange(step, most + step + 1) <= last[:, None]).astype(np.float64)  # (rows, lags)
+    first, last = motion.bounds[episodes - 1], motion.bounds[episodes] - 1
+    before, after = np.maximum(rows - reach, first), np.minimum(rows + reach, last)
+    behind = np.maximum(rows[:, None] - np.arange(most + 1), first[:, None])  # (rows, lags)
+    inside = (rows[:, None] - np.arange(most + 1) >= first[:, None]).astype(np.float64)
     facts = []
     for column, partner in zip(sent, measured, strict=True):
-        targets, later = (action.values[at, column].astype(np.float64) for at in (rows, rows + step))
-        states = np.ascontiguousarray(motion.state.values[:, partner]).take(ahead).astype(np.float64)
-        lag = _best_lag(later - targets, states[:, step:] - states[:, : most + 1], inside)
+        targets = np.ascontiguousarray(action.values[:, column])
+        earlier, states, later = (motion.state.values[at, partner].astype(np.float64) for at in (before, rows, after))
+        speeds = np.abs(later - earlier)
+        directions = np.sign(later - earlier) * (speeds > MOVING * np.sqrt(np.mean(speeds * speeds)))
+        leads = targets.take(behind) - states[:, None]
+        lag = _best_lag(leads, inside, directions, episodes, MAX_FRICTION * states.std())
         kept = inside[:, round(lag)] > 0
-        target, state = targets[kept], states[kept, round(lag)]
+        target, state = targets[behind[kept, round(lag)]].astype(np.float64), states[kept]
         series = np.stack([target, state, target - state], axis=1)
         # An offset may differ between episodes, and an arm may move only between them.
         within, overall = _variance_within(series, episodes[kept]), series.var(axis=0)
@@ -55,19 +62,31 @@ def trailing_of(motion: Motion, action: Columns, sent: Sequence[int], measured: 
     return Trailing(*np.array(facts).reshape(-1, len(Trailing._fields)).T)
 
 
-def _best_lag(sent: Array, measured: Array, inside: Array) -> float:
-    """(N,) steps of a target, and (N, lags) later steps of the state, of which those `inside` their episode count."""
-    measured = measured * inside
-    energy = np.square(sent) @ inside + np.einsum("ij,ij->j", measured, measured)
-    errors = np.where(energy > 0, 1 - 2 * (sent @ measured) / np.maximum(energy, 1e-300), 1)
-    return lowest_point(_first_valley(errors.clip(0)))
+def _best_lag(leads: Array, inside: Array, directions: Array, episodes: Array, most_friction: float) -> float:
+    """`leads` is (N, lags) target[t - lag] - state[t], of which those `inside` their episode count; the rest are (N,).
+
+    At each lag, least squares fit an episode's constant plus friction * direction. The lag that leaves least wins.
+    """
+    leads *= inside
+    starts = np.flatnonzero(np.diff(episodes, prepend=-1))
+    spans = [slice(start, stop) for start, stop in pairwise([*starts, len(episodes)])]
+    basis = np.stack([np.ones_like(directions), directions, np.abs(directions)])  # (3, N)
+    counts, turns, moves = np.stack([basis[:, span] @ inside[span] for span in spans], axis=1)  # each (episodes, lags)
+    sums, pushes = np.stack([basis[:2, span] @ leads[span] for span in spans], axis=1)
+    shares, rows = 1 / np.maximum(counts, 1), counts.sum(axis=0)
+    lead_squares = np.einsum("ij,ij->j", leads, leads) - (sums * sums * shares).sum(axis=0)
+    direction_squares = (moves - turns * turns * shares).sum(axis=0)
+    products = (pushes - sums * turns * shares).sum(axis=0)
+    friction = (products / np.maximum(direction_squares, 0.5)).clip(-most_friction, most_friction)
+    left = lead_squares - 2 * friction * products + friction * friction * direction_squares
+    errors = left.clip(0) / np.maximum(rows, 1)
+    return lowest_point(_first_valley(errors[rows >= rows[0] / 4]))  # a few rows fit anything
 
 
-def _sample_rows(motion: Motion, ticks: int) -> Array:
-    """Rows, in order, whose episode goes on for `ticks` more."""
-    long = np.flatnonzero(np.diff(motion.bounds) > ticks)
-    long = long[:: -(-len(long) // SAMPLE_EPISODES)]
-    rows = np.concatenate([np.arange(motion.bounds[n], motion.bounds[n + 1] - ticks) for n in long])
+def _sample_rows(motion: Motion) -> Array:
+    """Rows, in order, from across the episodes."""
+    chosen = range(0, len(motion.episodes), -(-len(motion.episodes) // SAMPLE_EPISODES))
+    rows = np.concatenate([np.arange(motion.bounds[n], motion.bounds[n + 1]) for n in chosen])
     if len(rows) > SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
     return rows
@@ -88,7 +107,7 @@ def _first_valley(errors: Array) -> Array:
     near = errors <= errors.min() + 0.01 * np.ptp(errors)
     first = int(near.argmax())
     beyond = np.flatnonzero(~near[first:])
-    return errors[: first + beyond[0] + 1] if len(beyond) and errors.min() > 1e-9 else errors
+    return errors[: first + beyond[0] + 1] if len(beyond) and errors.min() > 1e-9 * errors.max() else errors
 
 
 def lowest_point(errors: Array) -> float:
