@@ -432,6 +432,13 @@ def leader_offset_after_a_power_cycle(episodes):
     episodes[3][ACTION][:, 2] += np.pi / 2
 
 
+@recorded("joint-degrees")
+def joints_in_degrees(episodes):
+    for episode in episodes:
+        episode[STATE][:, :7] *= 180 / np.pi
+        episode[ACTION][:, :7] *= 180 / np.pi
+
+
 @recorded("joint-limits")
 def joint_out_of_range(episodes):
     for episode in episodes:

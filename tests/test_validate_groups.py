@@ -62,11 +62,14 @@ def test_each_group_has_its_convention_and_lag(out):
 def test_one_joint_of_two_arms_out_of_range(tmp_path, out, unit):
     states, actions = two_arms()
     scale = np.repeat([unit, 1], [14, 3])
-    assert fired(write(tmp_path / "sound", [s * scale for s in states], [a * scale for a in actions])) == {}
+    degrees = [] if unit == 1 else ["joint-degrees"]
+    assert fired(write(tmp_path / "sound", [s * scale for s in states], [a * scale for a in actions])).keys() == set(
+        degrees
+    )
     for values in (*states, *actions):
         values[:, 9] += 5
     found = fired(write(out, [s * scale for s in states], [a * scale for a in actions]))
-    assert list(found) == ["joint-limits"] and "right_joint3.pos" in found["joint-limits"].message
+    assert list(found) == [*degrees, "joint-limits"] and "right_joint3.pos" in found["joint-limits"].message
     assert found["joint-limits"].value == pytest.approx(states[0][0, 9] * unit, rel=1e-6)
 
 
@@ -167,7 +170,7 @@ def test_ee_kinematics_of_two_arms(out, unit):
     (out / "meta/fr3ds.json").write_text(
         json.dumps({"action_ee": {"frame": "base", "pos_scale_m": 0.5, "rot_scale_rad": 2}})
     )
-    result = fr3ds.validate(out)
+    result = fr3ds.validate(out, ignore=["joint-degrees"])
     assert result.findings == [] and "ee-kinematics" not in {item.check for item in result.not_checked}
     with edit_parquet(out / DATA) as rows:
         rows["action_ee"][160][7] += 0.2

@@ -24,7 +24,14 @@ JOINT_UNITS = Check(
     "An arm's joints are in radians in some episodes and in degrees in others, as after a merge.",
     "Convert the logs again in one unit. Until then, `fr3ds convert DATASET -o FIXED --drop-episodes ...` removes these.",
 )
-CHECKS = (JOINT_LIMITS, JOINT_SPEED, JOINT_UNITS)
+JOINT_DEGREES = Check(
+    "joint-degrees",
+    "warning",
+    "The joints of an FR3 or Panda are in degrees, where libfranka and the robot's other tools expect radians.",
+    "Convert the logs again in radians, or convert the policy's input and output where it is deployed.",
+)
+CHECKS = (JOINT_LIMITS, JOINT_SPEED, JOINT_UNITS, JOINT_DEGREES)
+OF_A_FRANKA = (JOINT_LIMITS, JOINT_SPEED, JOINT_DEGREES)
 
 RADIANS_PER = {"rad": 1.0, "deg": np.pi / 180}
 LIMIT_SLACK_RAD = 0.02
@@ -40,12 +47,15 @@ def run(scan: Scan) -> None:
         series = scan.series(arm.feature)
         assert series is not None
         if _check_units(scan, arm, series):
-            scan.findings.skip("the joints are not all in one unit", JOINT_LIMITS, JOINT_SPEED)
+            scan.findings.skip("the joints are not all in one unit", *OF_A_FRANKA)
         elif limits is None:
-            scan.findings.skip("fr3ds knows the limits of the FR3 and the Panda only", JOINT_LIMITS, JOINT_SPEED)
+            scan.findings.skip("fr3ds knows the limits of the FR3 and the Panda only", *OF_A_FRANKA)
         elif reason := _not_a_franka(scan, arm):
-            scan.findings.skip(f"{reason}; --rig can state it", JOINT_LIMITS, JOINT_SPEED)
+            scan.findings.skip(f"{reason}; --rig can state it", *OF_A_FRANKA)
         else:
+            if arm.unit == "deg":
+                message = f"{arm.name} in {arm.feature} is in degrees, but a Franka's tools expect radians"
+                scan.findings.add(JOINT_DEGREES, message)
             _check_limits(scan, arm, series, limits)
 
 
