@@ -113,8 +113,9 @@ def _check_steps(scan: Scan, key: str, groups: list[Group], series: Series) -> N
 def _odd_steps(group: Group, column: int, series: Series, least: float) -> Iterator[tuple[Check, Array, float]]:
     """The rows at which a column wraps or leaps, and the largest such step."""
     values, moments = series.values[group.feature][:, column], series.moments[group.feature]
-    steps = np.abs(np.diff(values, prepend=values[0]))
-    steps[series.starts] = 0
+    signed = np.diff(values, prepend=values[0])
+    signed[series.starts] = 0
+    steps = np.abs(signed)
     span = float(moments.max[column] - moments.min[column])
     turn = 360 if span > 100 else 2 * np.pi
     is_angle = group.kind is not Kind.POSE or (group.rotation and column in group.columns[-3:])
@@ -125,6 +126,9 @@ def _odd_steps(group: Group, column: int, series: Series, least: float) -> Itera
     rows = np.flatnonzero(steps > max(least, 0.5 * float(moments.std[column]), 8 * float(steps.mean())))
     # A spike is two large steps, so compare with the steps beyond the next.
     around = np.maximum(steps[(rows - 2).clip(0)], steps[(rows + 2).clip(max=len(steps) - 1)])
+    # Steps the same way just before and after are fast motion.
+    beside = signed[np.stack([rows - 1, (rows + 1) % len(signed)])] * np.sign(signed[rows])  # row 0 has no step
+    around = np.maximum(around, beside.clip(0).sum(axis=0))
     leaps = np.setdiff1d(rows[steps[rows] > 4 * around], wraps)
     # What seldom changes is a flag, or a gripper without a name.
     if leaps.size and np.count_nonzero(steps) >= 0.2 * len(steps):
