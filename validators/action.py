@@ -8,7 +8,7 @@ from fr3ds.arrays import Array
 from fr3ds.schema.groups import Convention, Group, Kind
 from fr3ds.signals.convention import UNDECIDED, ActionStudy, GroupStudy, agrees, most_common
 from fr3ds.signals.motion import Motion
-from fr3ds.validators.findings import Check
+from fr3ds.validators.findings import Check, natural_order
 from fr3ds.validators.scan import Scan
 from fr3ds.wording import count, some
 
@@ -87,6 +87,7 @@ class GroupSummary:
     lag_ticks: float | None  # by which the state trails it
     feature: str
     next_state_difference: float | None  # max |action[t] - state[t+1]| over its columns, in its unit
+    unpaired: bool  # it may hold positions, but no state column was paired with it
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,9 @@ def run(scan: Scan) -> None:
         scan.findings.add(NOISY, "the action has synthetic teleoperation noise on it")
         if scan.expect_action:
             scan.findings.add(UNEXPECTED, f"--expect-action says '{scan.expect_action}' but the action is '{declared}'")
-    for who, expected in (("--expect-action", scan.expect_action), ("meta/fr3ds.json", declared)):
+    # These two say only that the conversion found no convention, by its guess of the columns.
+    promised = None if declared in (Convention.OTHER, Convention.MIXED) else declared
+    for who, expected in (("--expect-action", scan.expect_action), ("meta/fr3ds.json", promised)):
         if expected and not agrees(expected, study.convention):
             message = f"{who} says '{expected}' but the action is '{study.convention}'"
             scan.findings.add(UNEXPECTED, message, subject=who)
@@ -154,7 +157,9 @@ def command_differences(motion: Motion, group: Group) -> list[tuple[Array, Array
 
 def _summarise_group(study: GroupStudy) -> GroupSummary:
     convention, feature = study.convention.value or None, study.group.feature
-    return GroupSummary(study.name, study.kind.value, convention, study.lag_ticks, feature, study.next_state_error)
+    return GroupSummary(
+        study.name, study.kind.value, convention, study.lag_ticks, feature, study.next_state_error, study.is_unpaired
+    )
 
 
 def _summarise(motion: Motion, study: ActionStudy) -> ActionSummary:
@@ -216,7 +221,7 @@ def _report_mixture(scan: Scan, motion: Motion, study: ActionStudy) -> None:
         places: dict[Convention, list[str]] = {}
         for group in followed_groups(study):
             if group.convention is Convention.MIXED:
-                for pair in group.pairs:
+                for pair in sorted(group.pairs, key=lambda pair: natural_order(pair.name)):
                     places.setdefault(study.convention_of(pair.position), []).append(pair.name)
             else:
                 places.setdefault(group.convention, []).append(group.name)

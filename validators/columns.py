@@ -55,6 +55,7 @@ BINARY = Check(
 CHECKS = (BINARY, DTYPE, NAMES, NON_FINITE, TIMESTAMP_ORDER, TIMESTAMP_GRID, RATE, TASKS, TASK_EMPTY)
 
 RATE_TOLERANCE = 0.1
+STRAY_FIX = "Move these files out of data/, or leave them behind: `fr3ds convert DATASET -o FIXED --skip-bad`."
 
 
 def run(scan: Scan) -> None:
@@ -89,15 +90,30 @@ def _check_features(scan: Scan) -> None:
 
 
 def _check_schemas(scan: Scan) -> None:
+    """One finding for each kind of mismatch, however many columns and files have it."""
     stored = {key: feature for key, feature in scan.info.features.items() if feature.dtype != "video"}
+    needed = (stored.keys() | layout.INDEX_COLUMNS.keys()) - scan.absent_indices
+    listed = {entry.data for entry in scan.entries}
     for file in scan.files:
         types = {field.name: field.type for field in file.parquet.schema_arrow}
-        for key in types.keys() - stored.keys():
-            scan.findings.add(SCHEMA, f"{file.path} has the column {key}, which info.json lacks", subject=key)
+        missing, undeclared = sorted(needed - types.keys()), sorted(types.keys() - stored.keys())
+        if missing and listed and file.path not in listed:
+            message = f"no episode points at {file.path}, and it has no column {some(missing)}"
+            scan.findings.add(SCHEMA, message, subject="stray files", fix=STRAY_FIX)
+            continue
+        if undeclared:
+            noun = "columns" if len(undeclared) > 1 else "column"
+            message = f"{file.path} has the {noun} {some(undeclared)}, which info.json lacks"
+            scan.findings.add(SCHEMA, message, subject="undeclared columns")
+        if "task_index" in missing:
+            missing.remove("task_index")
+            message = f"{file.path} has no column task_index"
+            scan.findings.add(SCHEMA, message, subject="no tasks", episodes=scan.episodes_in(file), fix=TASKS.fix)
+        if missing:
+            message = f"{file.path} has no column {some(missing)}"
+            scan.findings.add(SCHEMA, message, subject="missing columns", episodes=scan.episodes_in(file))
         for key, feature in stored.items():
-            if key not in types and not feature.numeric:
-                scan.findings.add(SCHEMA, f"{file.path} has no column {key}", subject=key)
-            elif (
+            if (
                 key in types
                 and feature.numeric
                 and (actual := _number_type(types[key])) != pa.type_for_alias(feature.dtype)

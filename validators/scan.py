@@ -86,6 +86,7 @@ class Scan:
         self.info, self.stated = dataset.info, stated
         self.schema = schema_of(dataset, stated)
         self.summary: dict[str, Any] = {}  # measurements that are reported beside the findings
+        self.camera_option: str | None = None  # that `convert` needs, to leave out cameras without files
         self.cores = os.cpu_count() or 1
         # By camera and episode: mean bytes of a keyframe and of another frame, as the video checks found them.
         self.packet_sizes: dict[tuple[str, int], tuple[float, float]] = {}
@@ -162,13 +163,17 @@ class Scan:
                 if row != file.rows.stop:
                     raise DataError(f"{file.path} holds fewer rows than its footer says")
             except DataError as error:
-                if key == "episode_index" and len(episodes := self._in(file)) == 1:  # the episode table tells
+                if key == "episode_index" and len(episodes := self.episodes_in(file)) == 1:  # the episode table tells
                     values = allocate(self.row_count, feature) if values is None else values
                     values[file.rows] = episodes[0]
                 else:
                     self._damaged.append((key, file.rows))
+                if key not in file.parquet.schema_arrow.names:
+                    continue  # the checks of the columns report all of these at once
                 check = DATA_FILE if error.__cause__ else SCHEMA
-                self.findings.add(check, str(error), subject=key if check is SCHEMA else "", episodes=self._in(file))
+                self.findings.add(
+                    check, str(error), subject=key if check is SCHEMA else "", episodes=self.episodes_in(file)
+                )
         if values is None:
             values = np.zeros((self.row_count, 0 if index_dtype is None else 1), feature.dtype)
         if key in self._keep or values.nbytes + sum(kept.nbytes for kept in self._kept.values()) <= KEPT_BYTES:
@@ -283,5 +288,5 @@ class Scan:
     def action_study(self) -> ActionStudy | None:
         return study_action(self.motion, self.motion.action) if self.motion and self.motion.action else None
 
-    def _in(self, file: ScannedFile) -> list[int]:
+    def episodes_in(self, file: ScannedFile) -> list[int]:
         return [entry.index for entry in self.entries if entry.data == file.path]

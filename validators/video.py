@@ -74,6 +74,7 @@ def run(scan: Scan) -> None:
 def _report_no_files(scan: Scan, key: str, paths: list[Path], others: list[str]) -> None:
     """Leaving out the bad episodes would leave none, so the way out is to leave out the camera."""
     option = f"--cameras {quote(','.join(map(camera_name, others)))}" if others else "--no-video"
+    scan.camera_option = option
     fix = f"Restore its files, or keep the rest: `fr3ds convert DATASET -o FIXED {option}`."
     message = f"{key} has no video at all: {paths[0]} is missing"
     scan.findings.add(VIDEO_FILE, message, subject=key, episodes=[entry.index for entry in scan.entries], fix=fix)

@@ -40,6 +40,8 @@ def show_groups(result: "Inspection") -> None:
     else:
         say("  No feature is a state, an action or a command.")
     say()
+    for note in result.notes:
+        say(note)
     for timing, title in TIMINGS.items():
         if keys := [key for key, own in result.timing.items() if own == timing]:
             say(f"{title}: {some(keys, 8)}")

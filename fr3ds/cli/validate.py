@@ -73,7 +73,9 @@ def _show_action(result: "Validation") -> None:
     if action.by_episode:
         lag = "" if action.lag_ticks is None else f"; the state trails it by {count(action.lag_ticks, 'tick')}"
         is_made = action.declared in (Convention.RECOVERED, Convention.AUGMENTED)
-        say(f"Action: {_in_words(action.declared if is_made else action.convention)}{lag}")
+        others = [group for group in result.groups if group.convention == Convention.OTHER]
+        is_unpaired = bool(others) and all(group.unpaired for group in others)
+        say(f"Action: {_in_words(action.declared if is_made else action.convention, is_unpaired)}{lag}")
     for name, difference in (
         ("state[t+1]", action.next_state_difference),
         ("commanded_state[t]", action.command_difference),
@@ -83,11 +85,16 @@ def _show_action(result: "Validation") -> None:
     width = max((len(group.name) for group in result.groups), default=0)
     for group in result.groups:
         lag = "" if group.lag_ticks is None else f", lag {count(group.lag_ticks, 'tick')}"
-        say(f"  {group.name:{width}}  {group.kind:7}  {_in_words(group.convention)}{lag}")
+        say(f"  {group.name:{width}}  {group.kind:7}  {_in_words(group.convention, group.unpaired)}{lag}")
+    if any(group.unpaired for group in result.groups):
+        say(f"  To pair columns, run `fr3ds inspect {quote(str(result.dataset))} --write-rig rig.toml`, state the")
+        say("  group's `follower` in that file, and pass it as --rig.")
 
 
-def _in_words(convention: str | None) -> str:
-    return "other (not a position target)" if convention == Convention.OTHER else convention or "never moves"
+def _in_words(convention: str | None, is_unpaired: bool) -> str:
+    if convention != Convention.OTHER:
+        return convention or "never moves"
+    return "other (no state column was paired with it)" if is_unpaired else "other (not a position target)"
 
 
 def report(

@@ -1,17 +1,19 @@
 """`fr3ds inspect`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from fr3ds.dataset.info import Feature
 from fr3ds.dataset.schema import described_features, robot_of, schema_of, stored_schema
 from fr3ds.errors import UsageError
 from fr3ds.hub.fetch import open_dataset
 from fr3ds.schema.evidence import Described
 from fr3ds.schema.groups import Group, Kind, Limb, Mode, Role, Rotation, Schema, Timing
 from fr3ds.schema.stated import groups_as_toml, load_stated_groups
+from fr3ds.wording import count
 
 RIG_HEADER = "# What the columns mean. Correct what is wrong, delete the rest, and pass this file as --rig.\n"
 
@@ -44,6 +46,7 @@ class Inspection:
     groups: list[InspectedGroup]
     timing: dict[str, Timing]
     rig: Path | None  # the file that was written
+    notes: list[str] = field(default_factory=list)  # on what the guess could not use
 
 
 def inspect(source: str | Path, *, rig: str | Path | None = None, write_rig: str | Path | None = None) -> Inspection:
@@ -61,7 +64,16 @@ def inspect(source: str | Path, *, rig: str | Path | None = None, write_rig: str
         _write_rig(target, schema, features)
     origin = "stored" if stored_schema(dataset) else "guessed"
     groups = [inspected_group(group, features[group.feature]) for group in schema.groups]
-    return Inspection(dataset.name, robot_of(dataset), origin, [], groups, dict(schema.timing), target)
+    grouped = (dataset.info.features[key] for key in dict.fromkeys(group.feature for group in groups))
+    notes = [_ignored_names(feature) for feature in grouped if feature.listed_names and not feature.names]
+    return Inspection(dataset.name, robot_of(dataset), origin, [], groups, dict(schema.timing), target, notes)
+
+
+def _ignored_names(feature: Feature) -> str:
+    return (
+        f"The names of {feature.key} were ignored: meta/info.json has {count(len(feature.listed_names or ()), 'name')} "
+        f"for {count(feature.shape[0], 'column')}. Give each column one name there, or state its groups with --rig."
+    )
 
 
 def inspected_group(group: Group, feature: Described) -> InspectedGroup:

@@ -16,12 +16,11 @@ from fr3ds.validators import CATALOGUE, FAMILIES
 from fr3ds.validators.action import ActionSummary, GroupSummary
 from fr3ds.validators.ee_delta import Saturation
 from fr3ds.validators.findings import Finding, Findings, NotChecked
+from fr3ds.validators.fixes import complete_fixes
 from fr3ds.validators.scan import INFO_INVALID, UNEXPECTED_CONTENT, Scan
-from fr3ds.wording import count, ranges
+from fr3ds.wording import count
 
 SEVERITIES = ("error", "warning", "info")
-DROPPING = "--drop-episodes ..."
-MAX_RANGES = 100  # of episodes that a fix spells out
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,7 @@ def run_checks(
         for f in sorted(findings.found.values(), key=lambda finding: SEVERITIES.index(finding.severity))
         if f.check in wanted or f.check == UNEXPECTED_CONTENT.name
     ]
-    for finding in found:
-        finding.fix = _spelled_out(finding, len(scan.entries) if scan else 0)
+    complete_fixes(found, list(findings.found.values()), scan)
     failing = ("error", "warning") if strict else ("error",)
     summary = scan.summary if scan else {}
     validation = Validation(
@@ -106,16 +104,6 @@ def run_checks(
         groups=summary.get("groups", []),
     )
     return validation, scan
-
-
-def _spelled_out(finding: Finding, episodes: int) -> str:
-    """The fix, with the episodes to drop filled in."""
-    if DROPPING not in finding.fix or not finding.episodes:
-        return finding.fix
-    if len(finding.episodes) == episodes:
-        return "Every episode has this, so look for its cause in the recorder or the converter."
-    numbers = ranges(finding.episodes, MAX_RANGES).replace(", ", ",")
-    return finding.fix if "more" in numbers else finding.fix.replace(DROPPING, f"--drop-episodes {numbers}")
 
 
 def _run_families(scan: Scan, wanted: Collection[str], progress: bool) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fr3ds.dataset import layout
+from fr3ds.dataset.damage import read_metadata
 from fr3ds.episode import DepthScale, ImageFormat
 from fr3ds.errors import DataError, UsageError, reading
 
@@ -143,7 +144,7 @@ def is_dataset(path: Path) -> bool:
 
 def read_json(root: Path, name: str) -> dict[str, Any]:
     with reading(name):
-        content = json.loads((root / name).read_bytes())
+        content = json.loads(read_metadata(root, name))
     if not isinstance(content, dict):
         raise DataError(f"{name} is not a JSON object")
     return content

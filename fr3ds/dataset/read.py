@@ -15,6 +15,7 @@ import pyarrow as pa
 from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.columns import to_numpy
+from fr3ds.dataset.damage import read_metadata
 from fr3ds.dataset.data_file import data_file, open_parquet
 from fr3ds.dataset.fields import fields_of, stored_fields
 from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info, read_json
@@ -149,7 +150,7 @@ class Dataset:
         return episode_arrays(self.info, entry, keys)
 
     def json_lines(self, name: str) -> list[Any]:
-        return [json.loads(line) for line in (self.root / name).read_bytes().splitlines() if line.strip()]
+        return [json.loads(line) for line in read_metadata(self.root, name).splitlines() if line.strip()]
 
     def v2_entry(self, index: int, length: int, tasks: tuple[str, ...]) -> Entry:
         chunk = index // self.info.raw.get("chunks_size", 1000)
