@@ -62,6 +62,8 @@ def fit_tool(last_joint: Array, logged: Array) -> ToolFit:
     tool = np.median(np.linalg.solve(last_joint, logged), axis=0)
     left, _, right = np.linalg.svd(tool[:3, :3])
     tool[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right  # the nearest rotation
-    errors = np.linalg.norm(pose_deltas(logged, last_joint @ tool, "base").reshape(-1, 2, 3), axis=2)
-    metres, radians = np.median(errors, axis=0)
+    gaps = (logged - last_joint @ tool)[:, :3]
+    chords = np.linalg.norm(gaps[:, :, :3], axis=(1, 2))  # rotations an angle apart differ by sqrt(8) sin(angle / 2)
+    errors = [np.linalg.norm(gaps[:, :, 3], axis=1), 2 * np.arcsin(np.minimum(chords / np.sqrt(8), 1))]
+    metres, radians = np.median(errors, axis=1)
     return ToolFit(tool, float(metres), float(radians))
