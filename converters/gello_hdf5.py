@@ -147,11 +147,15 @@ def _read(group: h5py.Group, facts: _FileFacts) -> Log:
 
 
 def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:
-    for name, child in group.items():
-        if isinstance(child, h5py.Dataset):
-            yield prefix + name, child
-        elif child is not None and prefix.count("/") < 4:
-            yield from _datasets(child, f"{prefix}{name}/")
+    for name in group:
+        try:
+            child = h5py.h5o.open(group.id, name.encode())  # `group[name]` takes twice as long
+        except KeyError:  # a link to nothing
+            continue
+        if isinstance(child, h5py.h5d.DatasetID):
+            yield prefix + name, h5py.Dataset(child, readonly=True)
+        elif isinstance(child, h5py.h5g.GroupID) and prefix.count("/") < 4:
+            yield from _datasets(h5py.Group(child), f"{prefix}{name}/")
 
 
 def _stream(path: str, dataset: h5py.Dataset, width: int) -> Stream:
