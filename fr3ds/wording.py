@@ -8,7 +8,7 @@ ACTION_MEANINGS = {
     "achieved": "the next state",
     "recovered": "an estimate of the leader's command",
     "augmented": "the source's, with synthetic teleoperation noise",
-    "other": "kept as it is; it is not a position target",
+    "other": "kept as it is; it is not known to be a position target",
 }
 
 

@@ -57,8 +57,9 @@ class Retime(Step):
     def plan(cls, plan: Plan) -> Self:
         if any(outline.convention is Convention.OTHER and outline.rate != plan.fps for outline in plan.outlines):
             raise UsageError(
-                "The source's action is not a position (velocities or deltas, perhaps), "
-                "so it would mean something else at another rate. Leave out --fps."
+                "The source's action is not known to be a position that the state follows. Velocities or "
+                "deltas would mean something else at another rate. Leave out --fps or, if it does hold positions, "
+                "give it its follower by --rig (see `fr3ds inspect`)."
             )
         return cls(plan.fps)
 
