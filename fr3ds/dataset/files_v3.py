@@ -140,8 +140,9 @@ class V3Files:
 
 def _as_field(table: pa.Table, field: pa.Field) -> Any:
     if field.name in table.column_names:
-        try:
-            return table[field.name].cast(field.type, safe=False)
+        column = table[field.name]
+        try:  # a cast imports pyarrow.compute, which is slow
+            return column if column.type == field.type else column.cast(field.type, safe=False)
         except pa.ArrowException:  # statistics of another shape, which training does not read from here
             pass
     return pa.nulls(len(table), field.type)
