@@ -17,7 +17,7 @@ from fr3ds.pipeline.task import Job, run_jobs
 from fr3ds.progress import progress_bar
 
 # Rough costs in seconds, only to tell whether starting worker processes pays.
-_COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 3e-3, 2e-5, 2e-8, 3.0
+_COST_PER_EPISODE, _COST_PER_FRAME, _COST_PER_PIXEL, _COST_OF_WORKERS = 3e-3, 6e-6, 2e-8, 3.0
 _COST_OF_BUNDLE = 0.06
 
 
