@@ -220,6 +220,7 @@ class _Run:
         contents = survey(parts, plan, start=old[0][0].outline.belongings)
         contents.carried.forget_files()
         kept = {name: value for name, value in existing.dataset.declaration.items() if name == "side_files"}
+        kept |= {name: value for name, value in appended.declaration.items() if name == "reading"}
         extras = replace(contents.extras, modality=None)
         for position, (item, _) in sorted(appended.grown.items()):
             self._ledger.note(f"episode {position} was only the start of {item.place}, and is now all of it")
