@@ -9,8 +9,7 @@ from fr3ds.dataset.read import Dataset
 from fr3ds.dataset.schema import robot_of, schema_of
 from fr3ds.episode import require_finite
 from fr3ds.errors import DataError
-from fr3ds.names import WRENCH
-from fr3ds.schema.groups import Kind, Role, Schema
+from fr3ds.schema.groups import Role, Schema
 from fr3ds.schema.queries import motion_keys_by_role
 from fr3ds.signals.motion import Motion, join_columns
 
@@ -19,13 +18,6 @@ def motion_features(dataset: Dataset, schema: Schema | None = None) -> list[str]
     """Every feature that goes into `Motion`, also where the dataset has a key per quantity."""
     by_role = motion_keys_by_role(schema or schema_of(dataset))
     return list(dict.fromkeys(key for keys in by_role.values() for key in keys))
-
-
-def wrench_key(dataset: Dataset) -> str | None:
-    """The feature that is just three forces and three torques."""
-    keys = [group.feature for group in schema_of(dataset).of(Role.STATE, Kind.WRENCH) if len(group.columns) == 6]
-    whole = [key for key in keys if dataset.info.features[key].shape == (6,)]
-    return WRENCH if WRENCH in whole else next(iter(whole), None)
 
 
 def load_motion(dataset: Dataset, schema: Schema | None = None) -> tuple[Motion | None, dict[int, str]]:
