@@ -14,7 +14,7 @@ import numpy as np
 from fr3ds.arrays import Array
 from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import images_at, open_camera
-from fr3ds.dataset.identity import declared_origins, fingerprint
+from fr3ds.dataset.identity import fingerprint
 from fr3ds.dataset.info import Info
 from fr3ds.dataset.read import Dataset, Entry
 from fr3ds.dataset.schema import schema_of
@@ -67,7 +67,7 @@ class Holdings:
 
     @classmethod
     def of(cls, dataset: Dataset, keys: Sequence[str]) -> "Holdings":
-        origins = declared_origins(dataset.declaration, [entry.length for entry in dataset.entries])
+        origins = dataset.origins()
         positions: dict[str, list[int]] = {}
         for position, (entry, origin) in enumerate(zip(dataset.entries, origins, strict=True)):
             take = Take(dataset.info.fps, dataset.arrays(entry, keys), origin)

@@ -18,6 +18,7 @@ from fr3ds.dataset.columns import to_numpy
 from fr3ds.dataset.damage import read_metadata
 from fr3ds.dataset.data_file import data_file, open_parquet
 from fr3ds.dataset.fields import fields_of, stored_fields
+from fr3ds.dataset.identity import Origin, declared_origins
 from fr3ds.dataset.info import Feature, Info, is_dataset, read_declaration, read_info, read_json
 from fr3ds.dataset.opaque import cells, declared_type
 from fr3ds.dataset.splits import Splits
@@ -90,6 +91,10 @@ class Dataset:
     @cached_property
     def declaration(self) -> dict[str, Any]:
         return read_declaration(self.root)
+
+    def origins(self) -> list[Origin]:
+        """What the declaration records of each of `entries`."""
+        return declared_origins(self.declaration, [entry.length for entry in self.entries])
 
     @cached_property
     def splits(self) -> Splits:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fr3ds import names
 from fr3ds.arrays import Array
-from fr3ds.dataset.identity import declared_origins, fingerprint
+from fr3ds.dataset.identity import fingerprint
 from fr3ds.dataset.read import Dataset
 from fr3ds.dataset.schema import schema_of
 from fr3ds.dataset.splits import TRAIN
@@ -73,7 +73,7 @@ class Recordings:
 
     def __iter__(self) -> Iterator[Recording]:
         entries = self.dataset.entries
-        origins = declared_origins(self.dataset.declaration, [entry.length for entry in entries])
+        origins = self.dataset.origins()
         keys = list(dict.fromkeys(key for key, _ in (*self._wrench, *self._joints, *self._actuation)))
         # A split that has every episode holds nothing out.
         trained = {TRAIN, *set(entries[0].splits).intersection(*(entry.splits for entry in entries))}

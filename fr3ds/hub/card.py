@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from fr3ds.dataset import layout
-from fr3ds.dataset.identity import declared_origins
 from fr3ds.dataset.ownership import lies_inside
 from fr3ds.dataset.read import Dataset
 from fr3ds.errors import reading
@@ -54,7 +53,7 @@ def write_card(
 
 def _stated_licences(dataset: Dataset) -> Counter[str | None]:
     """How many episodes came under each licence."""
-    origins = declared_origins(dataset.declaration, [entry.length for entry in dataset.entries])
+    origins = dataset.origins()
     return Counter(origin.get("licence") or dataset.declaration.get("licence") for origin in origins)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from fr3ds.dataset import layout
 from fr3ds.dataset.data_file import DataFile
 from fr3ds.dataset.holdings import Holdings, Likeness, Take, recorded_keys
-from fr3ds.dataset.identity import declared_origins
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.ownership import is_numbered_data
 from fr3ds.dataset.read import Dataset, Entry
@@ -116,8 +115,7 @@ def _takes(
     listed: dict[int, tuple[Entry, Mapping[str, Any]]] = {}
     if theirs.dataset:
         with suppress(DataError):
-            entries = theirs.dataset.entries
-            origins = declared_origins(theirs.dataset.declaration, [entry.length for entry in entries])
+            entries, origins = theirs.dataset.entries, theirs.dataset.origins()
             listed = {entry.index: (entry, origin) for entry, origin in zip(entries, origins, strict=True)}
     fps = (theirs.dataset or ours).info.fps
     for name in sorted(name for name in theirs.owned if name.startswith("data/") or is_numbered_data(name)):

@@ -15,7 +15,7 @@ from fr3ds.dataset import layout
 from fr3ds.dataset.cameras import open_camera
 from fr3ds.dataset.data_file import DataFile
 from fr3ds.dataset.holdings import Holdings, recorded_keys
-from fr3ds.dataset.identity import Origin, declared_origins
+from fr3ds.dataset.identity import Origin
 from fr3ds.dataset.info import Feature
 from fr3ds.dataset.motion import load_motion
 from fr3ds.dataset.read import Dataset
@@ -52,9 +52,8 @@ class Existing:
     @cached_property
     def origins(self) -> list[Origin]:
         """Each episode's entry in meta/fr3ds.json."""
-        lengths = [entry.length for entry in self.dataset.entries]
-        declared = declared_origins(self.dataset.declaration, lengths)
-        return [origin or {"frames": frames} for origin, frames in zip(declared, lengths, strict=True)]
+        declared = zip(self.dataset.origins(), self.dataset.entries, strict=True)
+        return [origin or {"frames": entry.length} for origin, entry in declared]
 
     @cached_property
     def convention(self) -> Convention:
