@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 import fr3ds
-from fr3ds.cli.options import Dataset, Json, option, words
+from fr3ds.cli.options import Dataset, Groups, Json, option, words
 from fr3ds.cli.output import run_command, say
 from fr3ds.schema.groups import Convention
 from fr3ds.wording import count, ranges, some
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from fr3ds.commands.validate import Validation
 
 Deep = Annotated[bool, Option("--deep", help="Decode every image, not a sample.")]
-Rig = Annotated[Path | None, option("A rig file whose groups say what the columns mean.", "FILE")]
 COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
 
@@ -29,7 +28,7 @@ def validate(
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     select: Annotated[list[str] | None, option("Only these checks or families: video,stats-wrong.", "LIST")] = None,
     ignore: Annotated[list[str] | None, option("All but these.", "LIST")] = None,
-    rig: Rig = None,
+    rig: Groups = None,
     as_json: Json = False,
 ) -> None:
     """Check a dataset before anyone trains on it.
@@ -101,7 +100,7 @@ def report(
     dataset: Dataset,
     output: Annotated[Path, option("The page to write.", "FILE.html", "--output", "-o")],
     deep: Deep = False,
-    rig: Rig = None,
+    rig: Groups = None,
     as_json: Json = False,
 ) -> None:
     """Write one HTML page about a dataset: findings, cameras, plots.
