@@ -190,6 +190,7 @@ def _read(
     signals = {key: _signal(shared, info.features[key], arrays[key]) for key in carried}
     tasks = _tasks(arrays.get("task_index"), shared, entry)
     referred = {text for s in signals.values() if s.timing is Timing.REFERENCE for text in s.values[:, 0].tolist()}
+    referred -= set(tasks.tolist())
     split = facts.split or next((name for name in entry.splits if name != "train"), None)
     episode = Episode(
         fps=info.fps,
@@ -202,7 +203,7 @@ def _read(
         provenance={**origin, "split": split} if split else origin,
         splits=(facts.split,) if facts.split else _splits_of(entry, origin),
         fields=entry.fields,
-        listed_tasks=tuple(text for text in entry.tasks if text in referred - set(tasks.tolist())),
+        listed_tasks=tuple(text for text in entry.tasks if text in referred),
         number=number,
         notes=shared.notes,
         left_out=(*shared.left_out, *(LeftOut(key, "info.json does not say what this column holds") for key in others)),

@@ -57,16 +57,17 @@ def run(scan: Scan) -> None:
     if not scan.info.keys("video") or not scan.entries:
         scan.findings.skip("the episode table is unreadable" if not scan.entries else "there is no video", *CHECKS)
         return
-    with_files = [key for key in scan.info.keys("video") if any(path.exists() for path in _windows_by_file(scan, key))]
-    for key in scan.info.keys("video"):
+    by_camera = {key: _windows_by_file(scan, key) for key in scan.info.keys("video")}
+    with_files = [key for key, by_file in by_camera.items() if any(path.exists() for path in by_file)]
+    for key, by_file in by_camera.items():
         for entry in scan.entries:
             if entry.videos[key] is None:
                 message = f"episode {entry.index} does not say where its video of {key} is"
                 scan.findings.add(VIDEO_WINDOW, message, subject=f"{key} absent", episodes=[entry.index])
-        if key not in with_files and (by_file := _windows_by_file(scan, key)):
+        if key not in with_files and by_file:
             _report_no_files(scan, key, list(by_file), with_files)
             continue
-        for path, windows in _windows_by_file(scan, key).items():
+        for path, windows in by_file.items():
             _check_windows(scan, key, windows)
             _check_file(scan, scan.info.features[key], path, windows)
 
